@@ -1,0 +1,39 @@
+# The development environment; `make` builds it into .conda/.
+name: hmx-material
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - fenics-dolfinx=0.11
+  - mpich
+  - petsc4py
+  - libblas=*=*openblas
+  - h5py=*=mpi_mpich*
+  - io4dolfinx
+  - numba
+  - scipy
+  - pandas
+  - pytorch-cpu
+  - matplotlib-base
+  - python-gmsh
+  - meshio
+  - pyvista
+  - mesalib
+  - pydantic
+  - pint
+  - pooch
+  - typer
+  - rich
+  - safetensors
+  - threadpoolctl
+  - filelock
+  - jinja2
+  - pyyaml
+  - pip
+  - hatchling
+  - editables
+  - pytest
+  - hypothesis
+  - ruff
+  - mypy

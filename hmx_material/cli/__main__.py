@@ -1,0 +1,3 @@
+from hmx_material.cli import main
+
+main()

@@ -1,0 +1,31 @@
+"""Any model as a dolfinx material, with static and dynamic solvers. Every call here is collective under MPI.
+
+crystal = Material(u, hmx.load())
+residual = ufl.inner(crystal.P, ufl.grad(v)) * crystal.dx - ufl.dot(traction, v) * ds
+NewtonProblem(residual, u, [crystal], bcs=bcs).solve()
+"""
+
+from hmx_material.extras import explaining_missing_packages
+
+with explaining_missing_packages():
+    from hmx_material.fem.dynamics import Ledger
+    from hmx_material.fem.explicit import ExplicitDynamics
+    from hmx_material.fem.implicit import ImplicitDynamics
+    from hmx_material.fem.material import Material, attach
+    from hmx_material.fem.meshes import read_mesh
+    from hmx_material.fem.newton import NewtonProblem
+    from hmx_material.fem.parallel import on_root
+    from hmx_material.fem.walls import PlaneWall, SphereWall
+
+__all__ = [
+    "ExplicitDynamics",
+    "ImplicitDynamics",
+    "Ledger",
+    "Material",
+    "NewtonProblem",
+    "PlaneWall",
+    "SphereWall",
+    "attach",
+    "on_root",
+    "read_mesh",
+]

@@ -1,0 +1,6 @@
+"""Static and dynamic problems from a TOML case file."""
+
+from hmx_material.fem.case.run import run_case
+from hmx_material.fem.case.schema import Case
+
+__all__ = ["Case", "run_case"]

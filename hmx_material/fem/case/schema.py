@@ -1,0 +1,194 @@
+"""The tables of a case file. docs/case-files.md describes every key."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+
+from hmx_material.fem.case.quantities import Density, Length, LengthUnit, Speed, Stress, Time
+from hmx_material.settings import OneOrMore, RelativePath, Settings
+
+type Triple = tuple[float, float, float]
+Regions = Annotated[list[str], OneOrMore, Field(min_length=1)]
+PositiveLength = Annotated[Length, Field(gt=0)]
+Modulus = Annotated[Stress, Field(gt=0)]
+
+
+def _one_of(table: Settings, *keys: str, or_none: bool = False) -> None:
+    given = sum(getattr(table, key) is not None for key in keys)
+    if given > 1 or (given == 0 and not or_none):
+        raise ValueError(f"give {'at most' if or_none else 'exactly'} one of {', '.join(keys)}")
+
+
+def _only_with(table: Settings, main: str, *keys: str) -> None:
+    if getattr(table, main) is None and (stray := table.model_fields_set.intersection(keys)):
+        raise ValueError(f"{', '.join(sorted(stray))} goes with {main}")
+
+
+class MeshTable(Settings):
+    file: RelativePath | None = None
+    unit: LengthUnit | None = None
+    box: Annotated[list[PositiveLength], Field(min_length=2, max_length=3)] | None = None
+    cells: list[PositiveInt] = []
+    simplices: bool = False
+    grains: Annotated[int, Field(ge=0, le=10_000)] = 0
+    degree: Literal[1, 2] | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        _one_of(self, "file", "box")
+        _only_with(self, "file", "unit")
+        _only_with(self, "box", "cells", "simplices", "grains")
+        if self.file and self.unit is None:
+            raise ValueError('give the unit of the file\'s coordinates, such as unit = "mm"')
+        if self.box and len(self.cells) != len(self.box):
+            raise ValueError("give the number of cells along each side of the box")
+        return self
+
+
+class Orientation(Settings):
+    matrix: tuple[Triple, Triple, Triple] | None = None
+    bunge: Triple | None = None
+    unit: Literal["degree", "degrees", "deg", "radian", "radians", "rad"] | None = None
+    rodrigues: Triple | None = None
+    miller: Triple | None = None
+    normal: Triple | None = None
+    kind: Literal["random", "mesh"] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_word(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            return {"kind": value.strip().lower()}
+        return {"matrix": value} if isinstance(value, list) else value
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        _one_of(self, "matrix", "bunge", "rodrigues", "miller", "kind")
+        if (self.bunge is None) != (self.unit is None):
+            raise ValueError('bunge angles go with their unit, "degree" or "radian"')
+        if (self.miller is None) != (self.normal is None):
+            raise ValueError("miller indices go with the mesh direction of that face's normal")
+        return self
+
+
+class NeoHookeanTable(Settings):
+    shear_modulus: Modulus
+    bulk_modulus: Modulus
+    density: Density
+
+
+class MaterialTable(Settings):
+    region: Regions = ["all"]
+    model: Literal["beta-hmx", "authors"] | RelativePath | None = Field(None, union_mode="left_to_right")
+    neo_hookean: NeoHookeanTable | None = None
+    orientation: Orientation | None = None
+    velocity: list[Speed] | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        _one_of(self, "model", "neo_hookean", or_none=True)
+        return self
+
+
+class Fix(Settings):
+    region: Regions
+    components: Annotated[str, BeforeValidator(lambda c: "".join(c).lower()), Field(pattern="^[xyz]+$")] | None = None
+    displacement: Annotated[list[Length] | None, OneOrMore] = None
+    velocity: Annotated[list[Speed] | None, OneOrMore] = None
+    rise_time: Time | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        _one_of(self, "displacement", "velocity", or_none=True)
+        return self
+
+
+class Load(Settings):
+    region: Regions
+    traction: list[Stress] | None = None
+    pressure: Stress | None = None
+    rise_time: Time | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        _one_of(self, "traction", "pressure")
+        return self
+
+
+class WallTable(Settings):
+    point: list[Length] | None = None
+    normal: list[float] | None = None
+    centre: list[Length] | None = None
+    radius: PositiveLength | None = None
+    velocity: list[Speed] | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.model_fields_set - {"velocity"} not in ({"point", "normal"}, {"centre", "radius"}):
+            raise ValueError("give a point and a normal, or a centre and a radius")
+        return self
+
+
+class Probe(Settings):
+    name: Annotated[str, Field(pattern=r"^[^\W\d_][\w .-]*$")]  # it heads CSV columns, so it cannot start a formula
+    at: list[Length]
+
+
+class Static(Settings):
+    steps: Annotated[int, Field(ge=1, le=100_000)] = 1
+
+
+class Dynamic(Settings):
+    duration: Time
+    scheme: Literal["explicit", "implicit"] = "explicit"
+    time_step: Time | None = None
+    viscosity: tuple[NonNegativeFloat, NonNegativeFloat] = (0.06, 1.2)
+    spectral_radius: Annotated[float, Field(ge=0, le=1)] = 0.8
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.scheme == "implicit" and self.time_step is None:
+            raise ValueError("the implicit scheme needs a time_step")
+        if (other := "viscosity" if self.scheme == "implicit" else "spectral_radius") in self.model_fields_set:
+            raise ValueError(f"the {self.scheme} scheme has no {other}")
+        return self
+
+
+class Output(Settings):
+    folder: RelativePath | None = None
+    frames: Annotated[int, Field(ge=1, le=10_000)] = 20
+    samples: Annotated[int, Field(ge=1, le=100_000)] = 100
+    pictures: bool = True
+    colour: Literal["von_mises", "pressure", "energy_density", "velocity", "displacement"] = "von_mises"
+    magnify: NonNegativeFloat = 1.0
+    cut: bool = False
+
+
+class Case(Settings):
+    mesh: MeshTable
+    material: Annotated[list[MaterialTable], OneOrMore, Field(min_length=1)] = [MaterialTable()]
+    fix: Annotated[list[Fix], OneOrMore] = []
+    load: Annotated[list[Load], OneOrMore] = []
+    wall: Annotated[list[WallTable], OneOrMore] = []
+    probe: Annotated[list[Probe], OneOrMore] = []
+    static: Static | None = None
+    dynamic: Dynamic | None = None
+    output: Output = Output()
+    allow_out_of_range: bool = False
+    seed: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        _one_of(self, "static", "dynamic")
+        if self.wall and not (self.dynamic and self.dynamic.scheme == "explicit"):
+            raise ValueError("walls need the explicit dynamic scheme")
+        tables = [*self.material, *self.fix, *self.load]
+        if self.static and any(table.model_fields_set & {"velocity", "rise_time"} for table in tables):
+            raise ValueError("velocity and rise_time have no meaning in a static case")
+        if self.dynamic and any(any(fix.displacement or ()) and not fix.rise_time for fix in self.fix):
+            raise ValueError("in a dynamic case, a prescribed displacement needs a rise_time")
+        if self.static and self.output.colour == "velocity":
+            raise ValueError("output.colour: a static case has no velocity")
+        if len({probe.name for probe in self.probe}) < len(self.probe):
+            raise ValueError("each probe needs a name of its own")
+        return self

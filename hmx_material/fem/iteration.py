@@ -1,0 +1,193 @@
+"""Newton's method for one load step, in PETSc's SNES."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from petsc4py import PETSc
+
+from hmx_material.arrays import Array, Indices
+from hmx_material.errors import DeformationError
+from hmx_material.fem.displacement import Displacement
+from hmx_material.fem.linear import LinearSolver, configure
+from hmx_material.fem.parallel import largest, total
+from hmx_material.fem.rigid import check_held, rigid_modes
+from hmx_material.fem.system import System
+
+
+@dataclass
+class Step:
+    """One attempt at a load step."""
+
+    fraction: float  # of this solve's load
+    residuals: list[float] = field(default_factory=list)  # the norm before the first iteration, and after each
+    linear_iterations: int = 0
+    failure: str | None = None
+
+    def __str__(self) -> str:
+        outcome = f"; cut back, since {self.failure}" if self.failure else ""
+        return f"load {self.fraction:<6.4g} residuals {' '.join(f'{norm:.1e}' for norm in self.residuals)}{outcome}"
+
+
+class Iteration:
+    """Solves  residual(u) + inertia · (u − anchor) + offset = 0  with u prescribed at `dofs`.
+
+    The prescribed dofs are not among SNES's unknowns. Their motion enters the first residual through the Jacobian,
+    so that it spreads into the body and does not crush the cells beside the boundary.
+    """
+
+    def __init__(
+        self, system: System, u: Displacement, dofs: Indices, rtol: float, max_iterations: int, options: dict[str, Any]
+    ) -> None:
+        self.system, self.u, self.dofs, self.rtol = system, u, dofs, rtol
+        self.inertia: Array | None = None
+        self.anchor = self.offset = np.zeros(system.owned)
+        linear_options = {key: value for key, value in options.items() if not key.startswith("snes_")}
+        self.linear = LinearSolver(system.matrix, u, system.is_symmetric, linear_options)
+        self._max_iterations, self._snes_options = max_iterations, {k: options[k] for k in options.keys() - linear_options}
+        self._x, self._work = system.matrix.createVecs()
+        self._noise: float | None = None  # the norm of the residual's round-off, for each unit of displacement
+
+    @property
+    def _owned(self) -> Array:
+        return self.u.values[: self.system.owned]
+
+    def move_to(self, values: Array) -> None:
+        self._owned[:] = values
+        self.u.function.x.scatter_forward()
+
+    def imbalance(self) -> Array:
+        """The equation's left side, at the prescribed dofs too."""
+        residual = self.system.residual() + self.offset
+        return residual if self.inertia is None else residual + self.inertia * (self._owned - self.anchor)
+
+    def _norm(self, values: Array) -> float:
+        return float(np.sqrt(total(self.u.comm, values @ values)))
+
+    def _assemble(self) -> None:
+        self.system.assemble_jacobian()
+        if self.inertia is not None:
+            self._work.array[:] = self.inertia
+            self.system.matrix.setDiagonal(self._work, PETSc.InsertMode.ADD)
+
+    def _constrain(self) -> None:
+        matrix = self.system.matrix
+        diagonal = np.abs(matrix.getDiagonal(self._work).array_r[self.u.node_dofs[: self.u.owned_nodes].ravel()])
+        matrix.zeroRowsColumnsLocal(self.dofs, float(largest(self.u.comm, diagonal.max(initial=0))) or 1.0)
+        if self._noise is None:
+            modes = rigid_modes(self.u, self.system.owned)
+            if self.inertia is None:
+                check_held(self.u, matrix, modes)
+            self.linear.set_rigid_modes(modes)
+        self._noise = 4 * np.finfo(float).eps * self._norm(diagonal)
+
+    def _start(self, prescribed: Array, guess: Array | None) -> tuple[Array, float, bool]:
+        """Assemble at the better of the present state and the guess.
+
+        Returns the residual there, the present state's norm, and whether the prescribed dofs have yet to move.
+        """
+        start, motion = self._owned.copy(), np.zeros(self.system.owned)
+        motion[self.dofs] = prescribed - start[self.dofs]
+        residual, moves = self.imbalance(), self._norm(motion) > 0
+        if moves or guess is None:
+            self._assemble()
+            self._x.array[:] = motion
+            self.system.matrix.mult(self._x, self._work)
+            residual += self._work.array_r
+        residual[self.dofs] = 0
+        first = self._norm(residual)
+        if guess is not None:
+            guess[self.dofs] = prescribed
+            self.move_to(guess)
+            try:
+                guessed = self.imbalance()
+                guessed[self.dofs] = 0
+            except DeformationError:
+                guessed = residual
+            if self._norm(guessed) < first:
+                self._assemble()
+                return guessed, first, False
+            self.move_to(start)
+            return self._start(prescribed, None)
+        return residual, first, moves
+
+    def run(self, fraction: float, prescribed: Array, guess: Array | None) -> Step:
+        """Iterate from the present u. After a failure, u is wherever the iteration stopped."""
+        step, spent = Step(fraction), self.linear.iterations
+        try:
+            residual, first, moves = self._start(prescribed, guess)
+        except DeformationError as error:
+            step.failure = str(error)
+            return step
+        self._constrain()
+        reach = self.u.size / self.u.space.dofmap.index_map.size_global ** (1 / self.u.dimension)
+        reach += largest(self.u.comm, np.abs(self.u.values[self.u.node_dofs]).max(initial=0))
+        tolerance = max(self.rtol * first, (self._noise or 0) * reach)
+        errors: list[BaseException] = []
+        pending = [residual]
+
+        def guarded(callback: Callable[..., None]) -> Callable[..., None]:
+            """An exception must not unwind through PETSc."""
+
+            def wrapped(*args: Any) -> None:
+                try:
+                    callback(*args)
+                except BaseException as error:
+                    errors.append(error)
+
+            return wrapped
+
+        def evaluate(snes: PETSc.SNES, x: PETSc.Vec, b: PETSc.Vec) -> None:
+            b.set(np.inf)
+            if not pending and not errors:
+                state = x.array_r.copy()
+                state[self.dofs] = prescribed
+                self.move_to(state)
+                pending.append(self.imbalance())
+            if pending:
+                b.array[:] = pending.pop()
+                b.array[self.dofs] = 0
+
+        def linearise(snes: PETSc.SNES, *_: Any) -> None:
+            # A linear tolerance that shrinks with the residual keeps the convergence quadratic, and wastes no digits.
+            norm = max(step.residuals[-1], tolerance)
+            self.linear.rtol = min(max(min(1e-3, 0.1 * norm / (first or 1)), 0.2 * tolerance / norm), 0.1)
+            if snes.getIterationNumber():
+                self._assemble()
+                self._constrain()
+
+        def converged(snes: PETSc.SNES, iteration: int, norms: tuple[float, float, float]) -> int:
+            step.residuals.append(norms[2])
+            if norms[2] <= tolerance and (iteration or not moves):
+                return PETSc.SNES.ConvergedReason.CONVERGED_FNORM_RELATIVE
+            if iteration and norms[1] <= 1e-14 * norms[0] and norms[2] < 1e-4 * first:  # round-off in another field
+                return PETSc.SNES.ConvergedReason.CONVERGED_SNORM_RELATIVE
+            return PETSc.SNES.ConvergedReason.DIVERGED_MAX_IT if iteration >= snes.max_it else 0
+
+        snes = PETSc.SNES().create(self.u.comm)
+        snes.setOptionsPrefix("hmx_newton_")
+        snes.setFunction(guarded(evaluate), self._x.duplicate())
+        snes.setJacobian(guarded(linearise), self.system.matrix)
+        snes.setConvergenceTest(converged)
+        snes.getKSP().setType("preonly")
+        snes.getKSP().getPC().setType("python")
+        snes.getKSP().getPC().setPythonContext(self.linear)
+        configure(snes, {"snes_linesearch_type": "none", "snes_max_it": self._max_iterations} | self._snes_options)
+        self._x.array[:] = self._owned
+        snes.solve(None, self._x)
+        reason = snes.getConvergedReason()
+        snes.destroy()
+
+        step.linear_iterations = self.linear.iterations - spent
+        if errors and not isinstance(errors[0], DeformationError):
+            raise errors[0]
+        if errors or reason <= 0:
+            self.linear.forget()
+            stalled = len(step.residuals) > self._max_iterations
+            step.failure = str(errors[0]) if errors else (
+                f"Newton's method did not converge in {self._max_iterations} iterations"
+                if stalled
+                else "the residual is not finite or the tangent is singular"
+            )
+        return step

@@ -1,0 +1,70 @@
+"""Keeping the ranks in step."""
+
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+from numpy.typing import ArrayLike
+from threadpoolctl import ThreadpoolController
+
+from hmx_material.arrays import Array
+from hmx_material.errors import SolveError
+
+
+def _portable(error: Exception) -> Exception:
+    try:
+        return pickle.loads(pickle.dumps(error))  # as mpi4py is about to
+    except Exception:
+        return SolveError(f"{type(error).__name__}: {error}")
+
+
+@contextmanager
+def together(comm: MPI.Comm) -> Iterator[None]:
+    """If the block raises on any rank, raise on all. The block itself must not communicate."""
+    if comm.size == 1:
+        yield
+        return
+    error = None
+    try:
+        yield
+    except Exception as caught:
+        error = caught
+    if (first := int(-largest(comm, -(comm.size if error is None else comm.rank)))) < comm.size:
+        shared = comm.bcast(error and _portable(error), root=first)
+        raise error or shared
+
+
+def on_root[Result](work: Callable[[], Result], comm: MPI.Comm = MPI.COMM_WORLD) -> Result:
+    """Do `work` on rank 0 alone. Every rank gets its result or its error."""
+    with together(comm):
+        result: Any = work() if comm.rank == 0 else None
+    return comm.bcast(result) if comm.size > 1 else result
+
+
+def _reduce(comm: MPI.Comm, values: ArrayLike, operation: MPI.Op) -> Array:
+    result = np.array(values, dtype=float)
+    if comm.size > 1:
+        comm.Allreduce(MPI.IN_PLACE, result, operation)
+    return result
+
+
+def total(comm: MPI.Comm, values: ArrayLike) -> Array:
+    return _reduce(comm, values, MPI.SUM)
+
+
+def largest(comm: MPI.Comm, values: ArrayLike) -> Array:
+    return _reduce(comm, values, MPI.MAX)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def one_thread_each() -> AbstractContextManager[Any]:
+    """Keep BLAS and OpenMP to one thread while several ranks share the cores."""
+    return _thread_pools().limit(limits=1) if MPI.COMM_WORLD.size > 1 else nullcontext()

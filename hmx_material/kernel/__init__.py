@@ -1,0 +1,1 @@
+"""Compiled energy, stress and tangent, and the loops over points, cells and nodes that use them."""

@@ -1,0 +1,169 @@
+"""A feed-forward network's value, gradient and Hessian with respect to its inputs."""
+
+import math
+from typing import NamedTuple
+
+from hmx_material.arrays import Array, Indices
+from hmx_material.kernel.compiler import inline
+from hmx_material.kernel.simd import Lanes, Tile, empty, larger, positive
+
+SQUAREPLUS = 0  # any other activation code p means relu(z)^p
+BLOCK = 8  # rows of a matrix product that are summed together; deep layers are padded to a multiple of it
+
+
+class DeepLayers(NamedTuple):
+    """The hidden layers after the first, padded with idle units to one width."""
+
+    weights: Array  # (layers, width, width)
+    transposed: Array
+    bias: Array  # (layers, width)
+    activation: Indices  # (layers,)
+
+
+class Layers(NamedTuple):
+    """y = offset + slope · x + ½ x · quadratic x + output · (the last hidden layer)."""
+
+    offset: float
+    slope: tuple[float, ...]  # a tuple, so that the number of inputs is known when compiling
+    quadratic: Array  # (inputs, inputs)
+    weights: Array  # (width, inputs), of the first hidden layer
+    outer: Array  # (width, inputs (inputs + 1) / 2): the lower triangle of each row's outer product
+    bias: Array
+    activation: int
+    deep: DeepLayers | None
+    output: Array
+
+
+@inline
+def _activate(code: int, z: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """The activation's value, slope and curvature."""
+    if code == SQUAREPLUS:
+        root = math.sqrt(z * z + 4.0)
+        inverse = 1.0 / root
+        return 0.5 * (z + root), 0.5 + 0.5 * z * inverse, 2.0 * inverse * inverse * inverse
+    relu, power = larger(z, 0.0), positive(z)
+    for _ in range(code - 2):
+        power *= relu
+    return power * relu * relu, code * power * relu, code * (code - 1) * power
+
+
+@inline
+def _first_layer(net: Layers, unit: int, x: Tile) -> tuple[Lanes, Lanes, Lanes]:
+    z = net.bias[unit]
+    for k in range(len(net.slope)):
+        z += net.weights[unit, k] * x[k]
+    return _activate(net.activation, z)
+
+
+@inline
+def _multiply(W: Array, x: Tile, out: Tile) -> None:
+    total = empty(BLOCK)
+    for row in range(0, len(W), BLOCK):
+        for r in range(BLOCK):
+            total[r] = 0.0
+        block = W[row:]
+        for i in range(len(W)):
+            for r in range(BLOCK):
+                total[r] += block[r, i] * x[i]
+        for r in range(BLOCK):
+            out[row + r] = total[r]
+
+
+@inline
+def _deep_hessian(net: Layers, deep: DeepLayers, slope: Tile, curvature: Tile, H: Tile) -> None:
+    """Add Σ curvature ∇z ⊗ ∇z over the deep units, carrying each unit's gradient ∇z forward."""
+    n, (depth, width) = len(net.slope), deep.bias.shape
+    gradients, pair = empty(2, width, n), empty(2, 9)
+    for j in range(width):
+        for k in range(n):
+            gradients[0, j, k] = slope[0, j] * net.weights[j, k]
+    for layer in range(depth):
+        below, above = gradients[layer % 2], gradients[1 - layer % 2]
+        for row in range(0, width, 2):
+            W = deep.weights[layer, row:]
+            for k in range(n):
+                pair[0, k] = pair[1, k] = 0.0
+            for i in range(width):
+                for k in range(n):
+                    pair[0, k] += W[0, i] * below[i, k]
+                    pair[1, k] += W[1, i] * below[i, k]
+            for k in range(n):
+                above[row, k], above[row + 1, k] = pair[0, k], pair[1, k]
+        for j in range(width):
+            for k in range(n):
+                weighted = curvature[layer + 1, j] * above[j, k]
+                for m in range(n):
+                    H[k, m] += weighted * above[j, m]
+            for k in range(n):
+                above[j, k] *= slope[layer + 1, j]
+
+
+@inline
+def _deep_layers(net: Layers, deep: DeepLayers, x: Tile, sensitivity: Tile, H: Tile) -> Lanes:
+    """Return the network's output and set its sensitivity to each unit of the first layer."""
+    depth, width = deep.bias.shape
+    value, z = empty(width), empty(width)
+    slope, curvature = empty(depth + 1, width), empty(depth + 1, width)
+    for j in range(width):
+        value[j], slope[0, j], _ = _first_layer(net, j, x)
+    for layer in range(depth):
+        _multiply(deep.weights[layer], value, z)
+        for j in range(width):
+            value[j], slope[layer + 1, j], curvature[layer + 1, j] = _activate(
+                deep.activation[layer], z[j] + deep.bias[layer, j]
+            )
+    y = 0.0
+    for j in range(width):
+        y += net.output[j] * value[j]
+        sensitivity[j] = net.output[j]
+    for layer in range(depth, 0, -1):
+        for j in range(width):
+            curvature[layer, j] *= sensitivity[j]
+            z[j] = slope[layer, j] * sensitivity[j]
+        _multiply(deep.transposed[layer - 1], z, sensitivity)
+    if H is not None:
+        _deep_hessian(net, deep, slope, curvature, H)
+    return y
+
+
+@inline
+def differentiate(net: Layers, deep: DeepLayers | None, x: Tile, g: Tile, H: Tile) -> Lanes:
+    """Return y(x), and set its gradient g and, unless it is None, its Hessian H."""
+    n, width = len(net.slope), len(net.bias)
+    y = net.offset
+    for k in range(n):
+        g[k] = net.slope[k]
+        for m in range(n):
+            g[k] += net.quadratic[k, m] * x[m]
+            if H is not None:
+                H[k, m] = net.quadratic[k, m]
+        y += 0.5 * (net.slope[k] + g[k]) * x[k]
+
+    if H is not None:
+        curvatures = empty(width)
+    if deep is not None:
+        sensitivity = empty(width)
+        y += _deep_layers(net, deep, x, sensitivity, H)
+    for j in range(width):
+        value, slope, curvature = _first_layer(net, j, x)
+        if deep is None:
+            weight = net.output[j]
+            y += weight * value
+        else:
+            weight = sensitivity[j]
+        for k in range(n):
+            g[k] += weight * slope * net.weights[j, k]
+        if H is not None:
+            curvatures[j] = weight * curvature
+
+    if H is not None:
+        triangle = empty(45)
+        for entry in range(n * (n + 1) // 2):
+            triangle[entry] = 0.0
+        for j in range(width):
+            for entry in range(n * (n + 1) // 2):
+                triangle[entry] += curvatures[j] * net.outer[j, entry]
+        for k in range(n):
+            for m in range(n):
+                H[k, m] += triangle[max(k, m) * (max(k, m) + 1) // 2 + min(k, m)]
+    return y

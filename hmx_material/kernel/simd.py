@@ -1,0 +1,150 @@
+"""A number type for numba that holds one value for each of eight points.
+
+Arithmetic on it is one vector instruction on AVX-512, and two or four on narrower processors. Kernels are written
+as for a single point and never depend on the compiler finding a loop to vectorise. Plain numbers mix in freely.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typeconv import Conversion
+from numba.extending import intrinsic, lower_builtin, lower_cast, models, register_model, type_callable
+from numba.np.arrayobj import populate_array
+
+type Lanes = Any  # one value for each point; exists only in compiled code
+type Tile = Any  # an array of Lanes
+
+LANES = 8
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_FLAGS = ("contract", "nsz")
+
+
+class LanesType(types.Type):
+    def can_convert_from(self, context: Any, other: Any) -> Any:
+        return Conversion.safe if isinstance(other, types.Number) else None
+
+    def unify(self, context: Any, other: Any) -> Any:
+        return self if isinstance(other, types.Number) else None
+
+
+_lanes = LanesType("lanes")
+
+
+@register_model(LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+@lower_cast(types.Number, LanesType)
+def _broadcast(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    index = ir.IntType(32)
+    first = builder.insert_element(_VECTOR(None), context.cast(builder, value, source, types.float64), index(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(index, LANES)(None))
+
+
+def _define(function: Callable[..., Any], arity: int, emit: Callable[..., Any]) -> None:
+    """Teach numba `function` on lanes; `emit(builder, *values)` writes its instructions."""
+
+    def signature(*operands: Any) -> Any:
+        numeric = all(isinstance(operand, LanesType | types.Number) for operand in operands)
+        return _lanes(*[_lanes] * arity) if numeric and _lanes in operands else None
+
+    type_callable(function)(lambda _: (lambda a: signature(a)) if arity == 1 else (lambda a, b: signature(a, b)))
+    lower_builtin(function, *[LanesType] * arity)(lambda _context, builder, _signature, args: emit(builder, *args))
+
+
+def _instruction(name: str) -> Callable[..., Any]:
+    return lambda builder, *values: getattr(builder, name)(*values, flags=_FLAGS)
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, x: Any) -> Any:
+        prototype = ir.FunctionType(_VECTOR, [_VECTOR])
+        return builder.call(cgutils.get_or_insert_function(builder.module, prototype, f"llvm.{name}.v{LANES}f64"), [x])
+
+    return emit
+
+
+for _name, _opcode in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define(getattr(operator, _name), 2, _instruction(_opcode))
+    _define(getattr(operator, f"i{_name}"), 2, _instruction(_opcode))
+for _function, _name in {math.sqrt: "sqrt", math.log: "log", math.exp: "exp", math.fabs: "fabs"}.items():
+    _define(_function, 1, _llvm(_name))
+_define(operator.neg, 1, _instruction("fneg"))
+
+
+def larger(a: Lanes, b: Lanes) -> Lanes:
+    """The larger of two values, lane by lane; `b` where either is NaN."""
+
+
+def smaller(a: Lanes, b: Lanes) -> Lanes:
+    """The smaller of two values, lane by lane; `b` where either is NaN."""
+
+
+def positive(a: Lanes) -> Lanes:
+    """1 where a > 0, else 0."""
+
+
+_define(larger, 2, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+_define(smaller, 2, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+_define(positive, 1, lambda builder, a: builder.uitofp(builder.fcmp_ordered(">", a, _VECTOR(None)), _VECTOR))
+
+
+def _array(context: Any, builder: Any, array_type: Any, data: Any, shape: list[Any]) -> Any:
+    """A C-ordered array over memory that it does not own."""
+    element = context.get_data_type(array_type.dtype)
+    strides = [cgutils.intp_t(context.get_abi_sizeof(element))]
+    for extent in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], extent))
+    array = context.make_array(array_type)(context, builder)
+    populate_array(array, builder.bitcast(data, element.as_pointer()), shape, strides, strides[-1], meminfo=None)
+    return array._getvalue()
+
+
+def _tile_type(ndim: int) -> Any:
+    return types.Array(_lanes, ndim, "C", aligned=False)
+
+
+@intrinsic(prefer_literal=True)
+def empty(typing: Any, *shape: Any) -> Any:
+    """An array of lanes on the stack. It lasts until its function returns, so make it outside any loop."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, args[0])
+        extents = [context.cast(builder, value, kind, types.intp) for value, kind in zip(values, shape, strict=True)]
+        if all(isinstance(kind, types.IntegerLiteral) for kind in shape):  # these end up in registers
+            data = cgutils.alloca_once(builder, ir.ArrayType(_VECTOR, math.prod(k.literal_value for k in shape)))
+        else:
+            size = cgutils.intp_t(1)
+            for extent in extents:
+                size = builder.mul(size, extent)
+            data = builder.alloca(_VECTOR, size)
+        return _array(context, builder, signature.return_type, data, extents)
+
+    return _tile_type(len(shape))(types.StarArgTuple.from_types(shape)), emit
+
+
+def _view(source: Any, target: Any, reshape: Callable[[list[Any]], list[Any]]) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array = context.make_array(source)(context, builder, args[0])
+        return _array(context, builder, target, array.data, reshape(cgutils.unpack_tuple(builder, array.shape)))
+
+    return (target(source), emit) if source.layout == "C" else None
+
+
+@intrinsic
+def as_lanes(typing: Any, array: Any) -> Any:
+    """View floats of shape (..., LANES) as lanes of shape (...)."""
+    return _view(array, _tile_type(array.ndim - 1), lambda shape: shape[:-1])
+
+
+@intrinsic
+def as_floats(typing: Any, tile: Any) -> Any:
+    """View lanes of shape (...) as floats of shape (..., LANES)."""
+    return _view(tile, types.Array(types.float64, tile.ndim + 1, "C"), lambda shape: [*shape, cgutils.intp_t(LANES)])

@@ -1,0 +1,90 @@
+"""3 × 3 algebra on lanes. A tensor is a tuple of rows, so that it stays in registers."""
+
+from hmx_material.kernel.compiler import inline
+from hmx_material.kernel.simd import Lanes, Tile
+
+type Vector = tuple[Lanes, Lanes, Lanes]
+type Tensor = tuple[Vector, Vector, Vector]
+
+
+@inline
+def load(T: Tile) -> Tensor:
+    return (T[0, 0], T[0, 1], T[0, 2]), (T[1, 0], T[1, 1], T[1, 2]), (T[2, 0], T[2, 1], T[2, 2])
+
+
+@inline
+def store(T: Tensor, out: Tile) -> None:
+    (out[0, 0], out[0, 1], out[0, 2]), (out[1, 0], out[1, 1], out[1, 2]), (out[2, 0], out[2, 1], out[2, 2]) = T
+
+
+@inline
+def dot(a: Vector, b: Vector) -> Lanes:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@inline
+def cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@inline
+def _add(a: Vector, s: Lanes, b: Vector) -> Vector:
+    return a[0] + s * b[0], a[1] + s * b[1], a[2] + s * b[2]
+
+
+@inline
+def _scale(s: Lanes, a: Vector) -> Vector:
+    return s * a[0], s * a[1], s * a[2]
+
+
+@inline
+def scale(s: Lanes, A: Tensor) -> Tensor:
+    return _scale(s, A[0]), _scale(s, A[1]), _scale(s, A[2])
+
+
+@inline
+def add(A: Tensor, s: Lanes, B: Tensor) -> Tensor:
+    """A + s B."""
+    return _add(A[0], s, B[0]), _add(A[1], s, B[1]), _add(A[2], s, B[2])
+
+
+@inline
+def shift(A: Tensor, s: Lanes) -> Tensor:
+    """A + s I."""
+    return (A[0][0] + s, A[0][1], A[0][2]), (A[1][0], A[1][1] + s, A[1][2]), (A[2][0], A[2][1], A[2][2] + s)
+
+
+@inline
+def transpose(A: Tensor) -> Tensor:
+    return (A[0][0], A[1][0], A[2][0]), (A[0][1], A[1][1], A[2][1]), (A[0][2], A[1][2], A[2][2])
+
+
+@inline
+def apply(A: Tensor, v: Vector) -> Vector:
+    return dot(A[0], v), dot(A[1], v), dot(A[2], v)
+
+
+@inline
+def product(A: Tensor, B: Tensor) -> Tensor:
+    Bt = transpose(B)
+    return apply(Bt, A[0]), apply(Bt, A[1]), apply(Bt, A[2])
+
+
+@inline
+def inner(A: Tensor, B: Tensor) -> Lanes:
+    return dot(A[0], B[0]) + dot(A[1], B[1]) + dot(A[2], B[2])
+
+
+@inline
+def cofactor(A: Tensor) -> Tensor:
+    return cross(A[1], A[2]), cross(A[2], A[0]), cross(A[0], A[1])
+
+
+@inline
+def determinant(A: Tensor) -> Lanes:
+    return dot(A[0], cross(A[1], A[2]))
+
+
+@inline
+def inverse_transpose(A: Tensor) -> Tensor:
+    return scale(1.0 / determinant(A), cofactor(A))

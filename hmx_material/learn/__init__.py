@@ -1,0 +1,9 @@
+"""Everything that imports torch: networks, losses, training, and the adapter for users' own energies."""
+
+from hmx_material.extras import explaining_missing_packages
+
+with explaining_missing_packages():
+    from hmx_material.learn.adapter import TorchModel
+    from hmx_material.learn.train import train
+
+__all__ = ["TorchModel", "train"]

@@ -1,0 +1,62 @@
+"""Strain measures and derivatives of an energy, in torch."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from hmx_material.model.network import InputMap
+
+type Energy = Callable[[Tensor], Tensor]  # (points, 3, 3) to (points,)
+
+_ROWS, _COLUMNS = [0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1]
+
+
+def cofactor(F: Tensor) -> Tensor:
+    a, b, c = F.unbind(-2)
+    return torch.stack([torch.linalg.cross(b, c), torch.linalg.cross(c, a), torch.linalg.cross(a, b)], dim=-2)
+
+
+def determinant(F: Tensor) -> Tensor:
+    """Written out, since second derivatives through `torch.det` can be wrong, and NaN at F = I."""
+    a, b, c = F.unbind(-2)
+    return (a * torch.linalg.cross(b, c)).sum(-1)
+
+
+def network_inputs(kind: InputMap, F: Tensor) -> Tensor:
+    """The inputs that `Network` describes."""
+    identity = torch.eye(3, dtype=F.dtype, device=F.device)
+    if kind == "gradient":
+        return (F - identity).flatten(-2)
+    C = F.mT @ F
+    if kind == "green":
+        return ((C - identity) / 2)[..., _ROWS, _COLUMNS]
+    J = determinant(F)[..., None]
+    K = cofactor(F) / J[..., None]
+    return torch.cat([((C - K.mT @ K) / 4)[..., _ROWS, _COLUMNS], J - 1], dim=-1)
+
+
+def growth_terms(F: Tensor) -> Tensor:
+    """Two polyconvex energies that vanish with their slope at F = I, and grow without bound as J → 0."""
+    J = determinant(F)
+    return torch.stack([(F * F).sum((-2, -1)) / 2 - 1.5 - J.log(), J**-6 + 6 * J - 7], dim=-1)
+
+
+def _gradient(total: Tensor, F: Tensor, create_graph: bool) -> Tensor:
+    return torch.autograd.grad(total, F, create_graph=create_graph, retain_graph=True, materialize_grads=True)[0]
+
+
+def energy_and_stress(energy: Energy, F: Tensor, *, create_graph: bool = False) -> tuple[Tensor, Tensor]:
+    with torch.enable_grad():
+        F = F.detach().requires_grad_()
+        psi = energy(F)
+        return psi, _gradient(psi.sum(), F, create_graph)
+
+
+def stress_and_tangent(energy: Energy, F: Tensor, *, create_graph: bool = False) -> tuple[Tensor, Tensor]:
+    """P and A. Nine copies of each point give A's nine rows in one backward pass."""
+    with torch.enable_grad():
+        copies = F.detach().repeat_interleave(9, dim=0).requires_grad_()
+        P = _gradient(energy(copies).sum(), copies, True)
+        A = _gradient(P.reshape(-1, 9, 9).diagonal(dim1=1, dim2=2).sum(), copies, create_graph)
+    return P[::9], A.reshape(-1, 3, 3, 3, 3)

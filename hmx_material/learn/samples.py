@@ -1,0 +1,64 @@
+"""The rows that a network is fitted to, and the Sobolev misfit that every network is fitted by."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hmx_material.errors import InputError
+from hmx_material.md.sources import Dataset
+from hmx_material.mechanics.tensors import I, symmetric_part, to_voigt
+
+type Measure = Literal["cauchy", "first-piola", "second-piola"]
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Each stress measure is linear in P: its component c in row r is directions[r, c] : P."""
+
+    F: Tensor  # (rows, 3, 3)
+    directions: Tensor  # (rows, components, 3, 3)
+    stress: Tensor  # (rows, components), measured
+    noise: Tensor  # (rows,)
+
+    @classmethod
+    def of(cls, datasets: list[Dataset], measure: Measure, *, default_noise: float = 1.0) -> "Samples":
+        paths = [(path, data.source.noise or default_noise) for data in datasets for path in data.for_fitting()]
+        F, P = np.concatenate([path.F for path, _ in paths]), np.concatenate([path.piola for path, _ in paths])
+        basis = np.eye(9).reshape(9, 3, 3)
+        symmetric = np.moveaxis(to_voigt(symmetric_part(basis), "voigt").reshape(3, 3, 6), -1, 0)
+        if measure == "cauchy":
+            directions = symmetric @ (F / np.linalg.det(F)[:, None, None])[:, None]
+        elif measure == "second-piola":
+            directions = np.linalg.inv(F).mT[:, None] @ symmetric
+        else:
+            directions = np.broadcast_to(basis, (len(F), 9, 3, 3))
+        noise = np.concatenate([np.full(len(path), noise) for path, noise in paths])
+        return cls(*map(torch.tensor, (F, directions, np.einsum("rcij,rij->rc", directions, P), noise)))
+
+    def __len__(self) -> int:
+        return len(self.F)
+
+    def __getitem__(self, rows: Tensor | slice) -> "Samples":
+        return Samples(self.F[rows], self.directions[rows], self.stress[rows], self.noise[rows])
+
+    def to(self, device: str, dtype: torch.dtype) -> "Samples":
+        return Samples(*(part.to(device, dtype) for part in (self.F, self.directions, self.stress, self.noise)))
+
+    def measure(self, P: Tensor) -> Tensor:
+        return (self.directions * P[:, None]).sum((-2, -1))
+
+    def misfit(self, predicted: Tensor) -> Tensor:
+        """The error in each component of the measure, in units of its row's noise."""
+        return (predicted - self.stress) / self.noise[:, None]
+
+
+def stiffness_of(datasets: list[Dataset]) -> float:
+    """A typical modulus of the data, GPa. It scales the energy, the growth terms and the ellipticity floor."""
+    paths = [path for data in datasets for path in data.training]
+    slopes = [slope for path in paths if (slope := path.initial_stiffness()) > 0]
+    if not slopes or max(np.abs(path.F - I).max() for path in paths) < 1e-9:
+        raise InputError("the data holds no deformation to learn from: stress does not rise with strain on any path")
+    return float(np.median(slopes))

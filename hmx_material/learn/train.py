@@ -1,0 +1,135 @@
+"""From a recipe to a validated model file."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.transform import Rotation
+
+from hmx_material.arrays import Array
+from hmx_material.errors import InputError
+from hmx_material.files import PathLike, refuse_to_overwrite, replacing
+from hmx_material.learn.least_squares import Progress, fit_default
+from hmx_material.learn.nadam import History, fit_paper
+from hmx_material.md.path import stress_error
+from hmx_material.md.recipe import Recipe
+from hmx_material.md.sources import Dataset, scoring_paths
+from hmx_material.model import Description, Model, NetworkModel, Range, save
+from hmx_material.plots import Panel, draw
+from hmx_material.validate import Report, validate
+from hmx_material.validate.accuracy import stress_curves
+
+_LEAST_ROTATION = 0.5  # degrees: a range needs some width, even where the data never turns
+
+
+def _range(recipe: Recipe, F: Array) -> Range:
+    paper = recipe.paper_network
+    if paper is None or paper.pair == "S-E":
+        return Range.around(F)
+    Q, U = np.linalg.qr(F)
+    in_data = np.degrees(Rotation.from_matrix(Q * np.sign(np.diagonal(U, axis1=1, axis2=2))[:, None]).magnitude().max())
+    trained = paper.rotation if paper.constraint == "frame" else 0.0
+    return Range.around(F, rotation=max(1.0001 * float(in_data), trained, _LEAST_ROTATION))
+
+
+def _provenance(model: Model, data: Dataset) -> dict[str, Any]:
+    entry: dict[str, Any] = {"origin": data.source.origin}
+    for part, paths in (("training", data.training), ("held_out", data.held_out)):
+        if paths:
+            entry[f"{part}_paths"] = [path.name for path in paths]
+            entry[f"{part}_error"] = stress_error(model, data.for_scoring(paths))
+    return entry
+
+
+def _cut_panels(datasets: list[Dataset]) -> list[Panel]:
+    panels = []
+    for data in datasets:
+        kept = {path.name: len(path) for path in data.training + data.held_out}
+        for path in data.uncut:
+            if (rows := kept.get(path.name, 0)) < len(path):
+                curves = stress_curves(path, path.cauchy)
+                panels.append(Panel(path.name, "|F − I|", "GPa", curves, marks=(path.strain[rows],)))
+    return panels
+
+
+def _write_curves(history: History, table: Path, picture: Path) -> None:
+    curves = pd.DataFrame(history.curves).set_index("epoch")
+    groups = {
+        "stress (Figure 5)": ["training_stress", "validation_stress"],
+        "reference state (Figure 5)": ["reference_energy", "reference_stress"],
+        "frame invariance (Figure 6)": ["frame_energy", "frame_stress", "frame_tangent"],
+        "symmetry (Figure 7)": ["symmetry_energy", "symmetry_stress", "symmetry_tangent"],
+    }
+    panels = [
+        Panel(title, "epoch", "scaled mean square", {name: (curves.index, curves[name]) for name in names}, log_y=True)
+        for title, names in groups.items()
+    ]
+    with replacing(table) as scratch:
+        curves.to_csv(scratch, float_format="%.3e")
+    picture.write_bytes(draw(panels, columns=2))
+
+
+def train(
+    recipe: Recipe | PathLike,
+    out: PathLike,
+    *,
+    overwrite: bool = False,
+    device: str = "cpu",
+    progress: Progress = lambda done, total, status: None,
+    note: Callable[[str], None] = lambda message: None,
+) -> tuple[NetworkModel, Report]:
+    """Fit the recipe's network, validate it, and write the model to `out` with its report and plots beside it.
+
+    The model is written whether or not it passes, and its file says which. `device` is for the paper's networks,
+    whose training resumes from a checkpoint beside `out`.
+    """
+    recipe, out = recipe if isinstance(recipe, Recipe) else Recipe.read(recipe), Path(out)
+    page, cuts, table, picture, checkpoint = (
+        out.with_name(out.stem + ending)
+        for ending in (".report.html", ".cuts.png", ".curves.csv", ".curves.png", ".checkpoint")
+    )
+    refuse_to_overwrite([out, page, page.with_suffix(".json"), cuts, table, picture], overwrite)
+    if device != "cpu" and recipe.paper_network is None:
+        raise InputError("the default network is small, and is fitted on the CPU; a device is for [paper_network]")
+    datasets = [source.load() for source in recipe.data]
+    paths = [path for data in datasets for path in data.training]
+    if not paths:
+        raise InputError("every path is held out or cut away, so there is nothing to train on")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    for path in (path for data in datasets for path in data.training + data.held_out):
+        for text in path.notes:
+            note(f"{path.name}: {text}")
+    if panels := _cut_panels(datasets):
+        cuts.write_bytes(draw(panels))
+        note(f"the cuts are shown in {cuts}")
+
+    domain = _range(recipe, np.concatenate([path.F for path in paths]))
+    if options := recipe.paper_network:
+        network, history = fit_paper(recipe, options, datasets, checkpoint, device, progress)
+        settings = options.model_dump(mode="json", exclude={"start_from"})
+        settings |= {"best_epoch": history.best_epoch, "core_seconds": round(history.seconds)}
+        _write_curves(history, table, picture)
+    else:
+        start = time.process_time()
+        network = fit_default(recipe, datasets, domain, progress)
+        settings = recipe.network.model_dump() | {"core_seconds": round(time.process_time() - start)}
+
+    crystal = recipe.crystal
+    description = Description(recipe.name, crystal.name, crystal.density, crystal.symmetry, crystal.cell)
+    model = NetworkModel(network, domain, description)
+    note("validating")
+    report = validate(model, **scoring_paths(datasets))
+    model.description = replace(
+        description,
+        data=[_provenance(model, data) for data in datasets],
+        training={"seed": recipe.seed} | settings,
+        validation={"passed": report.passed, "failed": report.failed},
+    )
+    save(model, out, overwrite=True)
+    checkpoint.unlink(missing_ok=True)
+    report.write(page)
+    return model, report

@@ -1,0 +1,19 @@
+"""Load paths: reading them, preparing them for training, and making them with LAMMPS."""
+
+from hmx_material.md.authors import authors_paths
+from hmx_material.md.filters import linear_filter, spectral_filter
+from hmx_material.md.path import LoadPath
+from hmx_material.md.read import read_path
+from hmx_material.md.tables import read_tables
+from hmx_material.md.yielding import cut_before_yield, find_yield
+
+__all__ = [
+    "LoadPath",
+    "authors_paths",
+    "cut_before_yield",
+    "find_yield",
+    "linear_filter",
+    "read_path",
+    "read_tables",
+    "spectral_filter",
+]

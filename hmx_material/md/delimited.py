@@ -1,0 +1,69 @@
+"""A table with one row a line: CSV as spreadsheets save it, or the output of `fix ave/time` and `fix print`."""
+
+import csv
+import io
+import re
+import warnings
+
+import pandas as pd
+
+from hmx_material.errors import InputError
+from hmx_material.md.table import Table
+
+_SEPARATORS = (";", "\t", "|", ",", " ")  # on a tie the earlier wins: "1,5;2,5" has decimal commas
+_NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
+_PREAMBLE = 500  # lines in which the data must start
+
+
+def _fields(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        return [name.strip('"') for name in re.findall(r"\S+(?:\s+[\[(][^\s\])]+[\])])?", line)]
+    return [field.strip() for field in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+
+
+def _count_numbers(line: str, separator: str) -> int:
+    return 0 if line.lstrip().startswith("#") else sum(bool(_NUMBER.fullmatch(f)) for f in _fields(line, separator))
+
+
+def _header(lines: list[str], separator: str, width: int) -> list[str]:
+    """The column names in the lines above the data, each with its unit if a row of units follows it."""
+    rows = [_fields(line.lstrip("# "), separator) for line in lines]
+    rows = [(row + [""] * width)[:width] for row in rows if width / 2 <= sum(map(bool, row)) <= width]
+    if not rows:
+        return [str(column + 1) for column in range(width)]
+    if len(rows) > 1 and not any(re.search(r"\d\d|[xyz]{2}", field.lower()) for field in rows[-1]):
+        names, units = rows[-2:]
+        if any(re.search("pa|bar|atm", unit.lower()) for unit in units):
+            return [f"{name} [{unit.strip('[]()')}]" if unit else name for name, unit in zip(names, units, strict=True)]
+    return rows[-1]
+
+
+def read_delimited(text: str) -> Table:
+    from_lammps = text.startswith(("# Time-averaged data", "# Fix print output"))
+    cut_short = text[-1:] != "\n" and (from_lammps or bool(re.match(r"#.*\n# *step ", text)))
+    if cut_short:
+        text = text.rpartition("\n")[0]
+    lines = [line[:20_000] for line in text.split("\n", _PREAMBLE)[:_PREAMBLE]]
+    counts = {separator: [_count_numbers(line, separator) for line in lines] for separator in _SEPARATORS}
+    separator = max(_SEPARATORS, key=lambda separator: sum(counts[separator]))
+    if not (most := max(counts[separator])):
+        raise InputError("it holds no rows of numbers")
+    start = next(index for index, count in enumerate(counts[separator]) if count > most / 2)
+    width = max(len(_fields(line, separator)) for line, n in zip(lines, counts[separator], strict=True) if n > most / 2)
+    if separator == "\t" and any(" " in field for field in _fields(lines[start], "\t") if not re.search("[a-z:]", field)):
+        separator, width = " ", len(lines[start].split())
+    try:
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            cells = pd.read_csv(
+                io.StringIO("\n" * start + re.sub(r"\n[ \t]*#[^\n]*", "\n", text.split("\n", start)[-1])),
+                sep=r"\s+" if separator == " " else separator,
+                names=range(width),
+                index_col=False,
+                skipinitialspace=separator != "\t",
+                float_precision="round_trip",
+            ).dropna(how="all")
+    except pd.errors.ParserError as error:
+        raise InputError(str(error).strip().removeprefix("Error tokenizing data. C error: ")) from None
+    short = cells.iloc[:, -1].isna() & (separator == " ")  # with no mark for a gap, its columns cannot be told
+    names = _header(lines[:start], separator, width)
+    return Table(names, cells[~short], from_lammps=from_lammps, dropped=int(short.sum()) + cut_short)

@@ -1,0 +1,75 @@
+"""A history of deformation and stress."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hmx_material.arrays import Array, Indices, Mask
+from hmx_material.errors import InputError
+from hmx_material.files import PathLike, replacing
+from hmx_material.mechanics.tensors import ORDERS, I, cauchy_from_piola, piola_from_cauchy, to_voigt
+from hmx_material.model import Model
+
+
+@dataclass(frozen=True)
+class LoadPath:
+    """F and the Cauchy stress, each (rows, 3, 3). Stress is in GPa, and tension is positive."""
+
+    name: str
+    F: Array
+    cauchy: Array
+    notes: tuple[str, ...] = ()  # what was left out on the way here, and why
+
+    def __len__(self) -> int:
+        return len(self.F)
+
+    def __getitem__(self, rows: slice | Indices | Mask) -> "LoadPath":
+        return replace(self, F=self.F[rows], cauchy=self.cauchy[rows])
+
+    @property
+    def piola(self) -> Array:
+        return piola_from_cauchy(self.F, self.cauchy)
+
+    @property
+    def strain(self) -> Array:
+        """|F − I|, to plot against."""
+        return np.linalg.norm(self.F - I, axis=(1, 2))
+
+    def noted(self, note: str) -> "LoadPath":
+        return replace(self, notes=(*self.notes, note))
+
+    def without_offset(self, stress: float) -> "LoadPath":
+        """Subtract a hydrostatic stress (GPa, tension positive), such as the one that the reference cell carries."""
+        return replace(self, cauchy=self.cauchy - stress * I)
+
+    def binned(self, rows: int) -> "LoadPath":
+        """Means of `rows` consecutive rows. A last, shorter bin is left out unless it is the only one."""
+        rows = max(1, min(rows, len(self)))
+        F, cauchy = (T[: len(self) // rows * rows].reshape(-1, rows, 3, 3).mean(axis=1) for T in (self.F, self.cauchy))
+        return replace(self, F=F, cauchy=cauchy)
+
+    def initial_stiffness(self) -> float:
+        """The slope of stress along the path over the quarter of it nearest F = I; NaN if it does not move."""
+        near = self[np.argsort(self.strain)[: max(len(self) // 4, 3)]]
+        dF, dP = near.F - near.F.mean(axis=0), near.piola - near.piola.mean(axis=0)
+        return float((dF * dP).sum() / (dF * dF).sum()) if np.abs(dF).max() > 1e-12 else np.nan
+
+    def write_csv(self, path: PathLike) -> None:
+        """Write a file that `read_path` reads with no options."""
+        names = [f"F{i}{j}" for i in "123" for j in "123"] + [f"sigma{ij} [GPa]" for ij in ORDERS["voigt"]]
+        table = np.hstack([self.F.reshape(-1, 9), to_voigt(self.cauchy, "voigt")])
+        with replacing(path) as scratch:
+            np.savetxt(scratch, table, fmt="%.7g", delimiter=",", header=",".join(names), comments="")
+
+
+def predicted_cauchy(model: Model, F: Array) -> Array:
+    return cauchy_from_piola(F, model.stress(F))
+
+
+def stress_error(model: Model, paths: Iterable[LoadPath]) -> float:
+    """The root mean square misfit over all rows and the six Cauchy components."""
+    misfits = [to_voigt(predicted_cauchy(model, path.F) - path.cauchy, "voigt") for path in paths]
+    if not misfits:
+        raise InputError("there are no paths to measure the error on")
+    return float(np.sqrt(np.mean(np.concatenate(misfits) ** 2)))

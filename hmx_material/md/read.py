@@ -1,0 +1,188 @@
+"""From a table's columns to F and the Cauchy stress."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from hmx_material.arrays import Array
+from hmx_material.errors import InputError
+from hmx_material.files import PathLike
+from hmx_material.md.columns import Column, ColumnMap, find_columns, in_gpa, standard_name
+from hmx_material.md.path import LoadPath
+from hmx_material.md.table import Table
+from hmx_material.md.tables import read_tables
+from hmx_material.mechanics.tensors import ORDERS, I, cauchy_from_piola, from_spectrum, from_voigt, symmetric_part
+
+type StressKind = Literal["cauchy", "pressure", "first-piola", "second-piola"]
+
+_FULL, _SYMMETRIC = [i + j for i in "123" for j in "123"], ORDERS["voigt"]
+_BOX = ["lx", "ly", "lz", "yz", "xz", "xy"]
+_AUTHORS = ["case", "Temp", "Pressure"]  # the paper's files, whose e is F − I and whose s is the Cauchy stress
+
+
+class _Reader:
+    """One table's deformation and stress, as recorded."""
+
+    def __init__(
+        self, table: Table, mapping: ColumnMap | None, zero: Sequence[str], stress: StressKind | None, units: str | None
+    ) -> None:
+        self.table, self.columns = table, find_columns(table, mapping)
+        self.zero = {standard_name(name) for name in zero} | set(_BOX[3:] if table.orthogonal else ())
+        authors = mapping is None and table.names[1:4] == _AUTHORS
+        self.kind, strain_names = self._best({"F": self._names("f", _FULL), "box": _BOX, "E": self._names("e")}, "box")
+        by_default = "p" if self.kind == "box" else "sigma"
+        symbol, _ = self._best({symbol: self._names(symbol) for symbol in ("sigma", "p", "s")}, by_default)
+        self.stress = stress or self._stress_kind(symbol, authors)
+        stress_names = self._names(symbol, _FULL if self.stress == "first-piola" else _SYMMETRIC)
+        if missing := [name for name in strain_names + stress_names if name not in self.columns.keys() | self.zero]:
+            raise InputError(f"the columns {', '.join(map(self._as_usually_written, missing))} are missing")
+        if self.stress is None:
+            raise InputError('s11 … may be either stress: give stress="cauchy" or stress="second-piola"')
+        if self.kind == "E" and self.stress != "second-piola" and not authors:
+            raise InputError("E does not fix the rotation, so it needs the second Piola stress, in columns S11 …")
+        if authors and self.kind == "E":
+            self.kind = "F - I"
+        values = self._values(strain_names + stress_names)
+        factors = [self._factor(name, "GPa" if authors else units) for name in stress_names]
+        self.strains, self.stresses = values[:, : len(strain_names)], values[:, len(strain_names) :] * factors
+
+    def _names(self, symbol: str, components: Sequence[str] = _SYMMETRIC) -> list[str]:
+        """A symmetric tensor may come as either triangle."""
+        mirror = components is _SYMMETRIC
+        names = [(symbol + ij, symbol + ij[::-1]) for ij in components]
+        return [b if mirror and a not in self.columns and b in self.columns else a for a, b in names]
+
+    def _best(self, candidates: dict[str, list[str]], fallback: str) -> tuple[str, list[str]]:
+        """The set of columns that is most complete."""
+        shares = {key: np.mean([name in self.columns for name in names]) for key, names in candidates.items()}
+        if max(shares.values()) > 0:
+            fallback = max(shares, key=lambda key: shares[key])
+        elif fallback == "box" and not self.table.from_lammps:
+            fallback = "F"
+        return fallback, candidates[fallback]
+
+    def _stress_kind(self, symbol: str, authors: bool) -> StressKind | None:
+        if symbol == "p":
+            is_full = all(f"p{ij}" in self.columns for ij in _FULL)
+            return "pressure" if self.kind == "box" or (self.table.from_lammps and not is_full) else "first-piola"
+        if symbol == "sigma" or authors:
+            return "cauchy"
+        return "second-piola" if self.kind == "E" else None
+
+    def _as_usually_written(self, name: str) -> str:
+        if self.stress == "pressure" and name[0] == "p":
+            name = name.translate(str.maketrans("123", "xyz"))
+        return name if name.startswith("sigma") else name.capitalize()
+
+    def _values(self, names: list[str]) -> Array:
+        present = [name in self.columns for name in names]
+        if repeated := [name for name in names if name in self.columns and self.columns[name].repeated]:
+            raise InputError(f"more than one column could be {repeated[0]}; choose one by position, with `columns`")
+        values = np.zeros((len(self.table), len(names)))
+        values[:, present] = self.table.numbers([self.columns[name].index for name in names if name in self.columns])
+        return values
+
+    def _factor(self, name: str, units: str | None) -> float:
+        stated = self.columns.get(name, Column(0, units or "GPa")).unit
+        if stated and units and in_gpa(stated) != in_gpa(units):
+            raise InputError(f"the file gives its units as '{stated}', which is not '{units}'")
+        if not (unit := stated or units):
+            raise InputError('it does not state the units of its stress: give them, as in units="GPa" or units="metal"')
+        return in_gpa(unit)
+
+
+def _without_flips(box: Array) -> Array:
+    """Undo the changes of basis by which LAMMPS keeps each tilt under half a box length."""
+    shape = box / np.diagonal(box, axis1=1, axis2=2)[:, :, None]
+    flips = np.flatnonzero((np.abs(np.diff(shape, axis=0)) > 0.5).any(axis=(1, 2))) + 1
+    box, basis = box.copy(), I
+    for start, stop in zip(flips, [*flips[1:], len(box)], strict=False):
+        basis = np.linalg.solve(shape[start], shape[start - 1]).round() @ basis
+        box[start:stop] = box[start:stop] @ basis
+    return box
+
+
+def _deformation(kind: str, columns: Array) -> Array:
+    if kind == "F":
+        return columns.reshape(-1, 3, 3)
+    tensor = from_voigt(columns, "voigt")
+    if kind == "F - I":
+        return I + np.triu(tensor)
+    if kind == "E":
+        values, axes = np.linalg.eigh(I + 2 * tensor)
+        return from_spectrum(np.sqrt(np.maximum(values, 0)), axes)
+    if (columns[:, :3] <= 0).any():
+        raise InputError("a box length is not positive")
+    box = _without_flips(np.triu(tensor))
+    return box @ np.linalg.inv(box[0])
+
+
+def _cauchy(kind: StressKind | None, F: Array, columns: Array) -> Array:
+    if kind == "first-piola":
+        return symmetric_part(cauchy_from_piola(F, columns.reshape(-1, 3, 3)))
+    tensor = from_voigt(columns, "voigt")
+    return cauchy_from_piola(F, F @ tensor) if kind == "second-piola" else -tensor if kind == "pressure" else tensor
+
+
+def _assemble(name: str, readers: list[_Reader], notes: list[str]) -> LoadPath:
+    if len({(reader.kind, reader.stress) for reader in readers}) > 1:
+        raise InputError("its runs record different quantities; choose among them with `runs`")
+    strains, stresses = (np.concatenate([getattr(r, part) for r in readers]) for part in ("strains", "stresses"))
+    finite = np.isfinite(strains).all(axis=1) & np.isfinite(stresses).all(axis=1)
+    if dropped := sum(reader.table.dropped for reader in readers):
+        notes.append(f"dropped {dropped} row(s) that were cut short or garbled")
+    if not finite.all():
+        notes.append(f"dropped {(~finite).sum()} blank or non-finite row(s), first at data row {finite.argmin() + 1}")
+    if not finite.any():
+        raise InputError("it has no whole, finite row")
+    F = _deformation(readers[0].kind, strains[finite])
+    if len(bad := np.flatnonzero(np.linalg.det(F) <= 1e-6)):
+        raise InputError(f"det F is not positive in data row {np.flatnonzero(finite)[bad[0]] + 1}; is it F − I?")
+    return LoadPath(name, F, _cauchy(readers[0].stress, F, stresses[finite]), tuple(notes))
+
+
+def read_path(
+    path: PathLike,
+    *,
+    units: str | None = None,
+    columns: ColumnMap | None = None,
+    zero: Sequence[str] = (),
+    stress: StressKind | None = None,
+    runs: Sequence[int] | None = None,
+) -> LoadPath:
+    """Read a LAMMPS log, a `fix ave/time` or `fix print` table, or a CSV file, row for row.
+
+    F comes from the box (Lx Ly Lz Xy Xz Yz), relative to its first row, or as it stands from F11 … or E11 ….
+    Stress comes from the pressure (Pxx …), or from sigma11 …, P11 … or S11 …. Rows that cannot be used are left out,
+    with a warning that also stands in the result's `notes`.
+
+    Args:
+        units: of the stress, or a LAMMPS unit style. Needed unless the log or the header states them.
+        columns: the names of all columns in order, or a map from standard names to headers or positions (from 1).
+        zero: names of columns that are absent because they are zero throughout.
+        stress: what the stress columns hold, if their names do not settle it.
+        runs: which runs of a log to join, counted from 1. By default, all that have the columns.
+    """
+    if stress not in (None, *StressKind.__value__.__args__):
+        raise InputError(f"stress is one of {', '.join(StressKind.__value__.__args__)}, not {stress!r}")
+    tables = dict(enumerate(read_tables(path), start=1))
+    if runs is not None and (not runs or not set(runs) <= tables.keys()):
+        raise InputError(f"{path} has runs 1 to {len(tables)}, so runs={list(runs)} cannot be read")
+    readers, faults = [], {}
+    try:
+        for number in runs or tables:
+            try:
+                readers.append(_Reader(tables[number], columns, zero, stress, units))
+            except InputError as error:
+                faults[number] = f"{error} (its columns are {', '.join(tables[number].names)})"
+        if not readers or (runs and faults):
+            raise InputError(min(faults.values(), key=lambda fault: fault.partition("(its")[0].count(",")))
+        load_path = _assemble(Path(path).stem, readers, [f"left out run {n}: {why}" for n, why in faults.items()])
+    except InputError as error:
+        raise InputError(f"cannot make a load path of {path}: {error}") from None
+    for note in load_path.notes:
+        warnings.warn(f"{path}: {note}", stacklevel=2)
+    return load_path

@@ -1,0 +1,62 @@
+"""A training recipe. It lives with the data, so that validation can read one without importing torch."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from hmx_material.md.sources import Source
+from hmx_material.settings import OneOrMore, RelativePath, Settings
+
+type Angle = Annotated[float, Field(gt=0, lt=180)]
+
+
+class Crystal(Settings):
+    name: str
+    density: PositiveFloat  # g/cm³
+    symmetry: Literal["-1", "2/m", "mmm", "4/m", "4/mmm", "-3", "-3m", "6/m", "6/mmm", "m-3", "m-3m"]
+    cell: tuple[PositiveFloat, PositiveFloat, PositiveFloat, Angle, Angle, Angle] | None = None
+
+
+class DefaultNetwork(Settings):
+    """The network whose objectivity, symmetry and reference state are exact, fitted by Levenberg–Marquardt."""
+
+    units: Annotated[int, Field(gt=0, le=256)] | None = None  # before folding; by default 16, or 8 in a large group
+    iterations: PositiveInt = 150  # before the first round of ellipticity constraints
+    rounds: NonNegativeInt = 30  # at most; 0 leaves ellipticity unconstrained
+    floor: PositiveFloat = 0.03  # of the softest wave's modulus, as a share of the data's stiffness
+    guard: Annotated[float, Field(ge=0, le=0.2)] = 0.0  # also elliptic for F = I + U(−guard, guard)
+    weight_decay: NonNegativeFloat = 1e-3
+
+
+class PaperNetwork(Settings):
+    """The paper's network with multiply layers, trained by Nadam (section 6.1)."""
+
+    pair: Literal["S-E", "P-F"] = "P-F"
+    start_from: RelativePath | None = None
+    constraint: Literal["none", "frame", "symmetry"] = "none"  # Eq. 10 or Eq. 14
+    width: Annotated[int, Field(gt=0, le=1024)] = 100
+    epochs: PositiveInt = 1000
+    batch: PositiveInt = 512
+    training_share: Annotated[float, Field(gt=0, lt=1)] = 0.7
+    rotation: Annotated[float, Field(gt=0, le=180)] = 15.0  # degrees: the largest Q of Eq. 10
+    tangent_rows: PositiveInt = 8  # of each batch
+    energy_weight: NonNegativeFloat = 1.0
+    stress_weight: NonNegativeFloat = 1.0
+    tangent_weight: NonNegativeFloat = 1e-3
+
+
+class Recipe(Settings):
+    name: Annotated[str, Field(pattern=r"^[\w][\w .+-]*$")]
+    seed: NonNegativeInt = 0
+    crystal: Crystal
+    data: Annotated[list[Source], OneOrMore, Field(min_length=1)]
+    network: DefaultNetwork = DefaultNetwork()
+    paper_network: PaperNetwork | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.paper_network and "network" in self.model_fields_set:
+            raise ValueError("give [network] or [paper_network], not both")
+        if len({source.noise is None for source in self.data}) > 1:
+            raise ValueError("give the noise of every [[data]] source, or of none")
+        return self

@@ -1,0 +1,49 @@
+"""Named columns from a file, before anything is known of their meaning."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from hmx_material.arrays import Array
+from hmx_material.errors import InputError
+
+_BLANKS = ["", "nan", "-nan", "n/a", "#n/a", "na", "-", "#div/0!", "#num!", "#value!"]
+
+
+@dataclass(frozen=True)
+class Table:
+    """One run of a log, or a whole CSV file."""
+
+    names: list[str]
+    cells: pd.DataFrame
+    from_lammps: bool = False
+    unit_style: str | None = None  # the log's `units`
+    orthogonal: bool = False  # the log shows that the box has no tilt
+    pressure_computes: tuple[str, ...] = ()
+    dropped: int = 0  # rows that were cut short or garbled
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __getitem__(self, name: str) -> Array:
+        return self.numbers([self.names.index(name)])[:, 0]
+
+    def numbers(self, columns: list[int]) -> Array:
+        """These columns as floats. Blank cells, and rows of nothing but text, are NaN; other text is an error."""
+        cells = self.cells.iloc[:, columns]
+        if all(kind.kind in "fiu" for kind in cells.dtypes):
+            return cells.to_numpy(dtype=float)
+        text = cells.fillna("").astype(str).apply(lambda column: column.str.strip().str.replace("−", "-"))
+        commas, points = (text.apply(lambda c, mark=mark: c.str.contains(mark)).to_numpy() for mark in (r"\d,\d", r"\.\d"))
+        values = text.apply(lambda c: pd.to_numeric(c.str.replace(",", "."), errors="coerce")).to_numpy(dtype=float)
+        blank = text.apply(lambda column: column.str.lower().isin(_BLANKS)).to_numpy()
+        in_data = np.isfinite(values).any(axis=1, keepdims=True)
+        faults = {"is not a number": np.isnan(values) & ~blank & in_data}
+        if (points & in_data & (values != values.round())).any():
+            faults["is ambiguous beside decimal points; save the numbers without separators"] = commas & in_data
+        for cause, where in faults.items():
+            for row, column in np.argwhere(where)[:1]:
+                name = self.names[columns[column]]
+                raise InputError(f"'{text.iat[row, column]}' in column {name}, data row {row + 1}, {cause}")
+        return values

@@ -1,0 +1,1 @@
+"""Tensors, symmetry groups, orientations and waves, in plain NumPy."""

@@ -1,0 +1,87 @@
+"""Strain and stress measures, and Voigt form. Every function takes any batch shape."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hmx_material.arrays import Array, Indices
+
+type VoigtOrder = Literal["voigt", "lammps", "paper"]
+
+ORDERS = {
+    "voigt": ("11", "22", "33", "23", "13", "12"),
+    "lammps": ("11", "22", "33", "12", "13", "23"),
+    "paper": ("11", "22", "33", "12", "23", "13"),
+}
+I = np.eye(3)
+
+
+def cofactor(F: Array) -> Array:
+    """J F⁻ᵀ."""
+    return np.cross(F[..., [1, 2, 0], :], F[..., [2, 0, 1], :])
+
+
+def cauchy_from_piola(F: Array, P: Array) -> Array:
+    return P @ F.mT / np.linalg.det(F)[..., None, None]
+
+
+def piola_from_cauchy(F: Array, cauchy: Array) -> Array:
+    return cauchy @ cofactor(F)
+
+
+def symmetric_part(T: Array) -> Array:
+    return (T + T.mT) / 2
+
+
+def from_spectrum(values: Array, axes: Array) -> Array:
+    """Σ values[a] n_a ⊗ n_a, where the n_a are the columns of `axes`."""
+    return (axes * values[..., None, :]) @ axes.mT
+
+
+def log_strain(F: Array) -> Array:
+    """ln U (Eq. 15)."""
+    values, axes = np.linalg.eigh(F.mT @ F)
+    return from_spectrum(np.log(values) / 2, axes)
+
+
+def pressure(cauchy: Array) -> Array:
+    return -np.trace(cauchy, axis1=-2, axis2=-1) / 3
+
+
+def von_mises(cauchy: Array) -> Array:
+    deviator = cauchy + pressure(cauchy)[..., None, None] * I
+    return np.sqrt(1.5 * (deviator**2).sum(axis=(-2, -1)))
+
+
+def _pairs(order: VoigtOrder) -> tuple[Indices, Indices]:
+    rows, columns = np.array([[int(digit) - 1 for digit in pair] for pair in ORDERS[order]]).T
+    return rows, columns
+
+
+def _positions(order: VoigtOrder) -> Indices:
+    rows, columns = _pairs(order)
+    positions = np.empty((3, 3), dtype=int)
+    positions[rows, columns] = positions[columns, rows] = range(6)
+    return positions
+
+
+def to_voigt(T: Array, order: VoigtOrder) -> Array:
+    """(..., 3, 3) to (..., 6), with no factor on the shears."""
+    rows, columns = _pairs(order)
+    return T[..., rows, columns]
+
+
+def from_voigt(components: ArrayLike, order: VoigtOrder) -> Array:
+    return np.asarray(components, dtype=float)[..., _positions(order)]
+
+
+def stiffness_to_voigt(C: Array, order: VoigtOrder) -> Array:
+    """(..., 3, 3, 3, 3) with both minor symmetries to the usual 6 × 6 matrix."""
+    rows, columns = _pairs(order)
+    return C[..., rows[:, None], columns[:, None], rows, columns]
+
+
+def stiffness_from_voigt(matrix: ArrayLike, order: VoigtOrder) -> Array:
+    positions = _positions(order)
+    return np.asarray(matrix, dtype=float)[..., positions[:, :, None, None], positions]

@@ -1,0 +1,20 @@
+"""Models: what the solvers need of one, the learned and closed-form kinds, and the model file."""
+
+from hmx_material.model.file import load, save
+from hmx_material.model.neo_hookean import NeoHookean
+from hmx_material.model.network import Description, Layer, Network, NetworkModel
+from hmx_material.model.protocol import CompiledModel, Model
+from hmx_material.model.range import Range
+
+__all__ = [
+    "CompiledModel",
+    "Description",
+    "Layer",
+    "Model",
+    "NeoHookean",
+    "Network",
+    "NetworkModel",
+    "Range",
+    "load",
+    "save",
+]

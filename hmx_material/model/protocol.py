@@ -1,0 +1,67 @@
+"""What a model is, and how one that has a compiled law answers."""
+
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hmx_material.arrays import Array, Mask
+from hmx_material.kernel.laws import Law
+from hmx_material.kernel.points import evaluate
+from hmx_material.kernel.threads import share
+from hmx_material.model.deformation import as_points, bad_point
+from hmx_material.model.range import Range
+
+
+@runtime_checkable
+class Model(Protocol):
+    """A hyperelastic solid. F has shape (..., 3, 3) and is in the crystal frame."""
+
+    @property
+    def density(self) -> float:
+        """In the reference state."""
+
+    def energy(self, F: ArrayLike) -> Array:
+        """ψ per unit of reference volume, (...)."""
+
+    def stress(self, F: ArrayLike) -> Array:
+        """The first Piola stress P = ∂ψ/∂F, (..., 3, 3)."""
+
+    def stress_and_tangent(self, F: ArrayLike) -> tuple[Array, Array]:
+        """P, and A[..., i, J, k, L] = ∂P_iJ/∂F_kL."""
+
+    def in_range(self, F: ArrayLike) -> Mask:
+        """Whether each state is one that the model answers for, (...)."""
+
+
+class CompiledModel:
+    """A `Model` whose `law` the element loops call directly."""
+
+    law: Law
+    range: Range
+
+    def _evaluate(self, F: Array, batch: tuple[int, ...], *outputs: Array | None) -> None:
+        for point in share(lambda start, stop: evaluate(self.law, F, start, stop, *outputs), len(F)):
+            if point >= 0:
+                raise bad_point(F, batch, point)
+
+    def energy(self, F: ArrayLike) -> Array:
+        points, batch = as_points(F)
+        energy = np.empty(len(points))
+        self._evaluate(points, batch, energy, None, None)
+        return energy.reshape(batch)[()]
+
+    def stress(self, F: ArrayLike) -> Array:
+        points, batch = as_points(F)
+        P = np.empty_like(points)
+        self._evaluate(points, batch, None, P, None)
+        return P.reshape(*batch, 3, 3)
+
+    def stress_and_tangent(self, F: ArrayLike) -> tuple[Array, Array]:
+        points, batch = as_points(F)
+        P, A = np.empty_like(points), np.empty((len(points), 9, 9))
+        self._evaluate(points, batch, None, P, A)
+        return P.reshape(*batch, 3, 3), A.reshape(*batch, 3, 3, 3, 3)
+
+    def in_range(self, F: ArrayLike) -> Mask:
+        return self.range.contains(F)

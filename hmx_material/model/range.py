@@ -1,0 +1,94 @@
+"""The states that a model answers for."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hmx_material.arrays import Array, Mask
+from hmx_material.errors import InputError
+from hmx_material.kernel.bounds import Bounds
+from hmx_material.kernel.points import mark_inside
+from hmx_material.mechanics.tensors import from_spectrum, symmetric_part
+from hmx_material.model.deformation import as_points
+
+_MARGIN = 1e-4  # keeps the data's own extremes inside, round-off included
+
+
+def _distortion(stretches: Array) -> Array:
+    shape = (stretches**2).sum(axis=-1) / stretches.prod(axis=-1) ** (2 / 3)
+    return np.sqrt(np.maximum(shape - 3, 0) / 2)
+
+
+@dataclass(frozen=True)
+class Range:
+    """Bounds on J, the principal stretches, the distortion and the rotation. The defaults admit any det F > 0.
+
+    The distortion is √((J^(-2/3) tr C − 3) / 2), which for a small strain is the norm of its deviator.
+    The rotation is the angle in degrees of Q in F = Q U, where U is upper triangular like an MD box.
+    Only a model that is not objective by construction bounds it.
+    """
+
+    J: tuple[float, float] = (0.0, math.inf)
+    stretch: tuple[float, float] = (0.0, math.inf)
+    distortion: float = math.inf
+    rotation: float | None = None
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.J[0] < 1 < self.J[1] and 0 <= self.stretch[0] < 1 < self.stretch[1] and self.distortion > 0):
+            raise InputError(f"a range must surround F = I, and this does not: {self}")
+
+    @classmethod
+    def around(cls, F: Array, *, rotation: float | None = None) -> "Range":
+        """The range that just holds these states and F = I."""
+        stretches = np.linalg.svd(F.reshape(-1, 3, 3), compute_uv=False)
+
+        def span(values: Array) -> tuple[float, float]:
+            return float(values.min(initial=1) * (1 - _MARGIN)), float(values.max(initial=1) * (1 + _MARGIN))
+
+        distortion = float(_distortion(stretches).max() + _MARGIN)
+        return cls(span(stretches.prod(axis=-1)), span(stretches), distortion, rotation)
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.stretch[0] > 0 and self.stretch[1] < math.inf
+
+    @property
+    def bounds(self) -> Bounds:
+        min_trace = -2.0 if self.rotation is None else 1 + 2 * math.cos(math.radians(self.rotation))
+        shape = (3 + 2 * self.distortion**2) ** 3
+        return Bounds(*map(float, (*self.J, self.stretch[0] ** 2, self.stretch[1] ** 2, shape, min_trace)))
+
+    def contains(self, F: ArrayLike) -> Mask:
+        points, batch = as_points(F)
+        inside = np.empty(len(points), dtype=bool)
+        mark_inside(self.bounds, points, inside)
+        return inside.reshape(batch)[()]
+
+    def nearest(self, strain: Array) -> Array:
+        """F for each logarithmic strain, scaled back to the boundary if it lies outside. F is upper triangular."""
+        values, axes = np.linalg.eigh(symmetric_part(strain))
+        with np.errstate(divide="ignore"):
+            limits = np.log([self.stretch] * 3 + [self.J])
+            logs = np.concatenate([values, values.sum(axis=-1, keepdims=True)], axis=-1)
+            share = np.abs(np.where(logs < 0, limits[:, 0], limits[:, 1]) / logs).min(axis=-1, initial=1)
+        values = values * share[..., None]
+        for _ in range(8):  # the distortion is nearly linear along a ray, so this settles fast
+            excess = np.maximum(_distortion(np.exp(values)) / self.distortion, 1)
+            values = values / excess[..., None]
+        return np.linalg.cholesky(from_spectrum(np.exp(2 * (1 - 1e-6) * values), axes)).mT
+
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        """Random states that fill the range. Many lie on its boundary, where a model is weakest."""
+        from scipy.spatial.transform import Rotation  # here, since loading a model should not pay for it
+
+        values = rng.uniform(*np.log(self.stretch), (count, 3))
+        return self.nearest(from_spectrum(values, Rotation.random(count, rng=rng).as_matrix()))
+
+    def __str__(self) -> str:
+        rotation = "" if self.rotation is None else f", rotation up to {self.rotation:.3g}°"
+        return (
+            f"J from {self.J[0]:.3f} to {self.J[1]:.3f}, stretches from {self.stretch[0]:.3f} to "
+            f"{self.stretch[1]:.3f}, distortion up to {self.distortion:.3f}{rotation}"
+        )

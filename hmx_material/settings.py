@@ -1,0 +1,81 @@
+"""TOML files checked against a schema: the common ground of recipes, campaigns and case files."""
+
+import difflib
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, ValidationInfo, model_validator
+
+from hmx_material.errors import InputError
+from hmx_material.files import PathLike
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", "")) / path.expanduser()
+
+
+RelativePath = Annotated[Path, AfterValidator(_beside_the_file)]
+OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+
+
+def _spelling(word: str) -> str:
+    return word.strip().casefold().replace("-", "_").replace(" ", "_")
+
+
+def _choices(annotation: Any) -> list[str]:
+    """The words that a `Literal`, or a union holding one, allows."""
+    if get_origin(annotation) is Literal:
+        return [word for word in get_args(annotation) if isinstance(word, str)]
+    return [word for part in get_args(annotation) for word in _choices(part)]
+
+
+class Settings(BaseModel):
+    """A table whose keys and choices match in any letter case, and in which an unknown key is an error."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _match_keys(cls, table: Any) -> Any:
+        if not isinstance(table, dict):
+            return table
+        names = {_spelling(name): name for name in cls.model_fields}
+        matched = {}
+        for key, value in table.items():
+            if (name := names.get(_spelling(key))) is None:
+                close = difflib.get_close_matches(_spelling(key), names, n=1)
+                hint = f" (did you mean '{names[close[0]]}'?)" if close else ""
+                raise ValueError(f"unknown key '{key}'{hint}; the valid keys are {', '.join(cls.model_fields)}")
+            if name in matched:
+                raise ValueError(f"'{name}' is given twice")
+            if isinstance(value, str):
+                words = {_spelling(word): word for word in _choices(cls.model_fields[name].annotation)}
+                value = words.get(_spelling(value), value)
+            matched[name] = value
+        return matched
+
+    @classmethod
+    def read(cls, path: PathLike) -> Self:
+        """Read a TOML file. Paths in it are relative to its folder."""
+        path = Path(path)
+        try:
+            table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except UnicodeDecodeError:
+            raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{path} is not valid TOML: {error}") from None
+        return cls.check(table, source=str(path), folder=path.parent)
+
+    @classmethod
+    def check(cls, table: dict[str, Any], *, source: str, folder: Path = Path()) -> Self:
+        """Build the settings from a table, or raise one error that lists each mistake under its key."""
+        try:
+            return cls.model_validate(table, context={"folder": folder})
+        except ValidationError as error:
+            lines = []
+            for mistake in error.errors():
+                parts = [f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in mistake["loc"]]
+                key = "".join(parts).lstrip(".")
+                lines.append(f"  {key + ': ' if key else ''}{mistake['msg'].removeprefix('Value error, ')}")
+            raise InputError("\n".join([f"{source}:", *lines])) from None

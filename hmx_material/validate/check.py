@@ -1,0 +1,33 @@
+"""A check's result, as plain data."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hmx_material.model import Model
+from hmx_material.plots import Panel
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool | None  # None if there was nothing to check against
+    summary: str
+    figures: dict[str, Any] = field(default_factory=dict)
+    panels: list[Panel] = field(default_factory=list)
+    necessary: bool = True
+
+    @property
+    def verdict(self) -> str:
+        return "skipped" if self.passed is None else "pass" if self.passed else "fail" if self.necessary else "not met"
+
+
+def largest(values: ArrayLike) -> float:
+    return float(np.abs(values).max())
+
+
+def modulus_of(model: Model) -> float:
+    """The scale of the model's stress, against which tolerances are set."""
+    return largest(model.stress_and_tangent(np.eye(3))[1])
