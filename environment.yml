@@ -10,14 +10,13 @@ dependencies:
   - petsc4py
   - libblas=*=*openblas
   - h5py=*=mpi_mpich*
-  - io4dolfinx
   - numba
   - scipy
   - pandas
   - pytorch-cpu
   - matplotlib-base
+  - pillow
   - python-gmsh
-  - meshio
   - pyvista
   - mesalib
   - pydantic
@@ -29,10 +28,9 @@ dependencies:
   - threadpoolctl
   - filelock
   - jinja2
-  - pyyaml
   - pip
   - hatchling
-  - editables
+  - meshio  # writes meshes for the tests
   - pytest
   - hypothesis
   - ruff

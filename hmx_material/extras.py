@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 _DOLFINX = "dolfinx is not on PyPI; get it with `conda install -c conda-forge fenics-dolfinx=0.11 mpich petsc4py`"
 _EXTRAS = {"torch": "train", "jinja2": "validate", "matplotlib": "validate"}
-_EXTRAS |= dict.fromkeys(("gmsh", "h5py", "meshio", "pyvista"), "fem")
+_EXTRAS |= dict.fromkeys(("gmsh", "h5py", "pyvista"), "fem")
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The command's entry point, and how it ends on an error."""
 
+import os
 import sys
 import traceback
 import warnings
@@ -11,7 +12,10 @@ from hmx_material.console import is_root, printable
 from hmx_material.errors import HmxError
 
 app = typer.Typer(
-    help="A learned β-HMX crystal for dolfinx.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    help="A learned β-HMX crystal for dolfinx.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
 )
 for command in (solve.demo, solve.run, models.train, models.validate, models.info):
     app.command()(command)
@@ -29,6 +33,8 @@ def _stop(message: str, status: int, *, on_every_rank: bool) -> None:
 
 
 def main() -> None:
+    if int(os.environ.get("MPI_LOCALNRANKS", 1)) > (os.cpu_count() or 1):
+        os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")  # or MPICH's waiting ranks starve the working ones
     warnings.formatwarning = lambda message, *_, **__: printable(f"warning: {message}\n")
     try:
         app()

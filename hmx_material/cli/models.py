@@ -29,7 +29,9 @@ def _conclude(report: "Report", page: Path) -> None:
 
 
 def train(
-    recipe: Annotated[Path, typer.Argument(help="A TOML recipe, or a bundled one: own-md, beta-hmx, authors, paper/m2.")],
+    recipe: Annotated[
+        Path, typer.Argument(help="A TOML recipe, or a bundled one: own-md, beta-hmx, authors, paper/m2.")
+    ],
     out: Annotated[Path | None, typer.Option(help="The model file. By default RECIPE.safetensors, here.")] = None,
     device: Annotated[str, typer.Option(help="The torch device for the paper's networks.")] = "cpu",
     overwrite: Overwrite = False,
@@ -106,7 +108,9 @@ def _describe(model: NetworkModel) -> str:
         rows.append(("data", entry["origin"]))
         for part in ("training", "held_out"):
             if paths := entry.get(f"{part}_paths"):
-                rows.append(("", f"{len(paths)} {part.replace('_', '-')} paths: rms error {entry[f'{part}_error']:.3g} GPa"))
+                rows.append(
+                    ("", f"{len(paths)} {part.replace('_', '-')} paths: rms error {entry[f'{part}_error']:.3g} GPa")
+                )
     rows.append(("validation", verdict))
     return "\n".join(f"{label:<11} {text}" for label, text in rows)
 

@@ -46,7 +46,11 @@ class Displacement:
         else:
             self.space, dofs = whole.sub(self.part).collapse()
         element = self.space.ufl_element()
-        if self.space.dofmap.bs != self.dimension or element.element_family != basix.ElementFamily.P or not element.degree:
+        if (
+            self.space.dofmap.bs != self.dimension
+            or element.element_family != basix.ElementFamily.P
+            or not element.degree
+        ):
             raise InputError('the displacement must be in a vector Lagrange space, such as ("Lagrange", 1, (3,))')
         self.node_dofs: Indices = np.reshape(dofs, (-1, self.dimension)).astype(np.int32)
         self.owned_nodes: int = self.space.dofmap.index_map.size_local
@@ -54,9 +58,6 @@ class Displacement:
     @property
     def values(self) -> Array:
         return self.function.x.array
-
-    def test_function(self, whole: ufl.Argument) -> Any:
-        return whole if self.part is None else ufl.split(whole)[self.part]
 
     @cached_property
     def coordinates(self) -> Array:

@@ -108,7 +108,9 @@ class Dynamics:
         elif np.shape(velocity) == (self._u.dimension,):
             self.velocity.x.array.reshape(-1, self._u.dimension)[:] = velocity
         elif velocity is not None:
-            raise InputError(f"the velocity is a vector of {self._u.dimension} components, a fem.Function or a callable")
+            raise InputError(
+                f"the velocity is a vector of {self._u.dimension} components, a fem.Function or a callable"
+            )
         if not np.isfinite(self.velocity.x.array).all():
             raise InputError("the initial velocity is not finite")
 

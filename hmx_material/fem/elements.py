@@ -40,7 +40,9 @@ def quadrature_degree(u: Displacement, degree: int | None) -> int:
     element, cell = u.space.ufl_element(), u.mesh.basix_cell()
     if degree is None:
         p, g = element.degree, u.mesh.geometry.cmaps[0].degree
-        degree = max(2 * p - 2, (u.dimension - 1) * (g - 1) + p - 1, 1) if u.mesh.ufl_cell().is_simplex else 2 * max(p, g)
+        degree = (
+            max(2 * p - 2, (u.dimension - 1) * (g - 1) + p - 1, 1) if u.mesh.ufl_cell().is_simplex else 2 * max(p, g)
+        )
     if not isinstance(degree, int | np.integer) or not 0 <= degree <= 15:
         raise InputError(f"the quadrature degree must be a whole number from 0 to 15, not {degree}")
     while (basix.make_quadrature(cell, degree)[1] <= 0).any():  # a negative weight would make a negative stiffness
@@ -159,7 +161,7 @@ class Elements:
     def survey(self, *, stiffness: bool = False) -> tuple[Survey, float]:
         """Integrals over each cell, in tiles; and if asked, a bound on the eigenvalues of A."""
         tiles, model = len(self.data.dofs), self.model
-        out = Survey(*np.zeros((4, tiles, LANES)), np.zeros((tiles, 3, 3, LANES)))
+        out = Survey._make([*np.zeros((4, tiles, LANES)), np.zeros((tiles, 3, 3, LANES))])
         stiffest = np.zeros((1, LANES))
         bounds = (model.range if isinstance(model, CompiledModel) else Range()).bounds
         law = self.law(energy=True, tangent=stiffness)

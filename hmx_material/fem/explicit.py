@@ -64,7 +64,10 @@ class ExplicitDynamics(Dynamics):
 
         at_rest = [material.model.stress_and_tangent(np.eye(3))[1] for material in materials]
         self._speeds = np.array(
-            [np.nanmax(wave_speeds(A, hemisphere(32), m.model.density)) for m, A in zip(materials, at_rest, strict=True)]
+            [
+                np.nanmax(wave_speeds(A, hemisphere(32), m.model.density))
+                for m, A in zip(materials, at_rest, strict=True)
+            ]
         )
         self._viscosities = [self._viscosity(m, speed) for m, speed in zip(materials, self._speeds, strict=True)]
         self._moduli = np.array([np.linalg.norm(A.reshape(9, 9), 2) for A in at_rest])
@@ -72,6 +75,13 @@ class ExplicitDynamics(Dynamics):
         self.dt = dt or self._stable_step(self._moduli, 0.0)
         self._impose_start()
         self._contacts = [Contact(wall, self._u, self.mass, self._constraints.dofs) for wall in walls]
+
+        # A step must be short enough for a collision before any cell has felt it.
+        velocities = np.vstack(
+            [self._v.reshape(-1, self._u.dimension), *(contact.velocity for contact in self._contacts)]
+        )
+        ends = largest(self._comm, [(sign * velocities).max(axis=0, initial=-np.inf) for sign in (1, -1)])
+        self._least_damping = float(np.linalg.norm(ends.sum(axis=0)) / self._speeds.min())
 
         self._audited_strains, self._audited_step, self._damping = self._assemble(math.inf)[:3].tolist(), 0, 0.0
         self._a[:] = -self._force.array[: self._owned] / self.mass
@@ -114,7 +124,8 @@ class ExplicitDynamics(Dynamics):
 
     def _choose_step(self) -> None:
         linear, quadratic = self._coefficients
-        self.dt = self._fixed_dt or self._stable_step(self._moduli, linear + 2 * quadratic**2 * self._damping)
+        damping = linear + 2 * quadratic**2 * max(self._damping, self._least_damping)
+        self.dt = self._fixed_dt or self._stable_step(self._moduli, damping)
 
     def _advance(self, dt: float, end: float) -> None:
         u, v, midway, mass, sums, dofs = self._x, self._v, self._midway, self.mass, self._sums, self._constraints.dofs

@@ -10,9 +10,9 @@ from petsc4py import PETSc
 from hmx_material.arrays import Array, Indices
 from hmx_material.errors import DeformationError
 from hmx_material.fem.displacement import Displacement
-from hmx_material.fem.linear import LinearSolver, configure
+from hmx_material.fem.linear import LinearSolver, applied
 from hmx_material.fem.parallel import largest, total
-from hmx_material.fem.rigid import check_held, rigid_modes
+from hmx_material.fem.rigid import check_held
 from hmx_material.fem.system import System
 
 
@@ -45,7 +45,10 @@ class Iteration:
         self.anchor = self.offset = np.zeros(system.owned)
         linear_options = {key: value for key, value in options.items() if not key.startswith("snes_")}
         self.linear = LinearSolver(system.matrix, u, system.is_symmetric, linear_options)
-        self._max_iterations, self._snes_options = max_iterations, {k: options[k] for k in options.keys() - linear_options}
+        self._max_iterations, self._snes_options = (
+            max_iterations,
+            {k: options[k] for k in options.keys() - linear_options},
+        )
         self._x, self._work = system.matrix.createVecs()
         self._noise: float | None = None  # the norm of the residual's round-off, for each unit of displacement
 
@@ -74,12 +77,10 @@ class Iteration:
     def _constrain(self) -> None:
         matrix = self.system.matrix
         diagonal = np.abs(matrix.getDiagonal(self._work).array_r[self.u.node_dofs[: self.u.owned_nodes].ravel()])
-        matrix.zeroRowsColumnsLocal(self.dofs, float(largest(self.u.comm, diagonal.max(initial=0))) or 1.0)
-        if self._noise is None:
-            modes = rigid_modes(self.u, self.system.owned)
-            if self.inertia is None:
-                check_held(self.u, matrix, modes)
-            self.linear.set_rigid_modes(modes)
+        scale = float(largest(self.u.comm, diagonal.max(initial=0))) or 1.0
+        matrix.zeroRowsColumns(matrix.owner_range[0] + self.dofs, scale)
+        if self._noise is None and self.inertia is None:
+            check_held(matrix, self.u)
         self._noise = 4 * np.finfo(float).eps * self._norm(diagonal)
 
     def _start(self, prescribed: Array, guess: Array | None) -> tuple[Array, float, bool]:
@@ -173,7 +174,9 @@ class Iteration:
         snes.getKSP().setType("preonly")
         snes.getKSP().getPC().setType("python")
         snes.getKSP().getPC().setPythonContext(self.linear)
-        configure(snes, {"snes_linesearch_type": "none", "snes_max_it": self._max_iterations} | self._snes_options)
+        defaults = {"snes_linesearch_type": "none", "snes_max_it": self._max_iterations}
+        with applied(defaults | self._snes_options, snes.getOptionsPrefix()):
+            snes.setFromOptions()
         self._x.array[:] = self._owned
         snes.solve(None, self._x)
         reason = snes.getConvergedReason()
@@ -185,9 +188,13 @@ class Iteration:
         if errors or reason <= 0:
             self.linear.forget()
             stalled = len(step.residuals) > self._max_iterations
-            step.failure = str(errors[0]) if errors else (
-                f"Newton's method did not converge in {self._max_iterations} iterations"
-                if stalled
-                else "the residual is not finite or the tangent is singular"
+            step.failure = (
+                str(errors[0])
+                if errors
+                else (
+                    f"Newton's method did not converge in {self._max_iterations} iterations"
+                    if stalled
+                    else "the residual is not finite or the tangent is singular"
+                )
             )
         return step

@@ -1,28 +1,34 @@
 """Choosing a linear solver that suits the system, and keeping its preconditioner for as long as that pays."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from petsc4py import PETSc
 
-from hmx_material.arrays import Array
+from hmx_material.fem.coarse import CoarseLevel
 from hmx_material.fem.displacement import Displacement
-from hmx_material.fem.parallel import largest
+from hmx_material.fem.parallel import total
+from hmx_material.fem.rigid import set_rigid_modes
 
-_DIRECT_FRONT = 500  # dofs in a cut across the body, below which factorising beats multigrid
+_DIRECT_COST = 2700  # below which factorising beats multigrid: a cube of 14 nodes a side
 _DIRECT_FALLBACK = 300_000  # dofs, up to which a factorisation is tried when the iterations fail
-_MULTIGRID: dict[str, Any] = {"pc_type": "gamg"}
+# Symmetric Gauss–Seidel on the finest level alone: a small aggregate can give a coarser one a singular block.
+_SMOOTHER: dict[str, Any] = {"mg_fine_ksp_type": "richardson", "mg_fine_pc_type": "sor", "mg_fine_ksp_max_it": 1}
+_MULTIGRID = {"pc_type": "gamg", **_SMOOTHER}
+_TWO_DEGREES = {"pc_type": "mg", **_SMOOTHER} | {f"mg_coarse_{key}": value for key, value in _MULTIGRID.items()}
 
 
-def configure(solver: Any, options: dict[str, Any]) -> None:
-    """Apply options to a PETSc object, and leave none behind in the global database."""
-    database = PETSc.Options(solver.getOptionsPrefix())
+@contextmanager
+def applied(options: dict[str, Any], prefix: str) -> Iterator[None]:
+    """Put options into PETSc's global database, and leave none behind."""
+    database = PETSc.Options(prefix)
     for key, value in options.items():
         database[key] = value
     try:
-        solver.setFromOptions()
-        if isinstance(solver, PETSc.KSP):
-            solver.setUp()  # inner solvers read their options only now
+        yield
     finally:
         for key in options:
             del database[key]
@@ -37,16 +43,20 @@ def _is_symmetric(matrix: PETSc.Mat) -> bool:
     return bool((forward - backward).norm() <= 1e-11 * forward.norm())
 
 
-def _cut_size(u: Displacement) -> float:
-    """Roughly the dofs that a cut across the body's longest axis separates, from the cells that it passes through."""
-    low, high = u.extent
-    axis, cells = (high - low).argmax(), u.mesh.topology.index_map(u.dimension)
-    x = u.mesh.geometry.x[:, axis][u.mesh.geometry.dofmaps[0][: cells.size_local]]
-    planes = low[axis] + (high - low)[axis] * np.array([0.2513, 0.5013, 0.7513])
-    crossed = ((x.min(axis=1) < planes[:, None]) & (x.max(axis=1) >= planes[:, None])).sum(axis=1)
-    nodes = u.space.dofmap.index_map.size_global
-    share = largest(u.comm, u.comm.allreduce(crossed).max()) / cells.size_global
-    return float(share * nodes * u.dimension / u.space.ufl_element().degree)
+def _factorisation_cost(u: Displacement) -> float:
+    """The work for each dof, up to a constant: b c² for a block of a ≥ b ≥ c nodes, and so small if it is thin.
+
+    The sides come from the number of nodes that a cut across each axis separates.
+    """
+    (low, high), cells = u.extent, u.mesh.topology.index_map(u.dimension)
+    nodes, cuts = u.space.dofmap.index_map.size_global, []
+    for axis in range(u.dimension):
+        x = u.mesh.geometry.x[:, axis][u.mesh.geometry.dofmaps[0][: cells.size_local]]
+        planes = low[axis] + (high - low)[axis] * np.array([[0.2513], [0.5013], [0.7513]])
+        crossed = total(u.comm, ((x.min(axis=1) < planes) & (x.max(axis=1) >= planes)).sum(axis=1)).max()
+        cuts.append(crossed / cells.size_global * nodes / u.space.ufl_element().degree)
+    least, next_least = sorted(cuts)[:2]
+    return float(least**2 * next_least / nodes)
 
 
 class LinearSolver:
@@ -56,18 +66,16 @@ class LinearSolver:
 
     def __init__(self, matrix: PETSc.Mat, u: Displacement, is_symmetric: bool, options: dict[str, Any]) -> None:
         self.matrix, self.options, self._known_symmetric = matrix, options, is_symmetric
-        self.direct = u.part is not None or _cut_size(u) < _DIRECT_FRONT
-        self._definite = u.part is None
+        self.direct = u.part is not None or _factorisation_cost(u) < _DIRECT_COST
+        self._u, self._definite = u, u.part is None
         self.rtol, self.iterations = 1e-8, 0
         self.ksp: PETSc.KSP | None = None
         self._method: dict[str, Any] = {}
         self._fresh_rate: float | None = None  # iterations for each digit, with a new preconditioner
 
-    def set_rigid_modes(self, modes: Array) -> None:
-        vectors = [self.matrix.createVecRight() for _ in modes]
-        for vector, mode in zip(vectors, modes, strict=True):
-            vector.array[:] = mode
-        self.matrix.setNearNullSpace(PETSc.NullSpace().create(vectors=vectors, comm=self.matrix.comm))
+    @cached_property
+    def _coarse(self) -> CoarseLevel:
+        return CoarseLevel(self._u)
 
     def forget(self) -> None:
         """Build a new preconditioner for the next solve."""
@@ -85,19 +93,46 @@ class LinearSolver:
         if self.direct:
             methods = [cg | {"pc_type": "cholesky", "ksp_max_it": 12, **factor}] * symmetric + lu
         else:
-            methods = [cg | _MULTIGRID] * symmetric + [gmres | _MULTIGRID] + lu * (self.matrix.size[0] <= _DIRECT_FALLBACK)
+            multigrid = _MULTIGRID if self._u.space.ufl_element().degree == 1 else _TWO_DEGREES
+            methods = (
+                [cg | multigrid] * symmetric + [gmres | multigrid] + lu * (self.matrix.size[0] <= _DIRECT_FALLBACK)
+            )
         return [method | self.options for method in methods]
 
-    def _attempt(self, method: dict[str, Any], b: PETSc.Vec, x: PETSc.Vec) -> bool:
-        if self.ksp is None or method != self._method:
-            if self.ksp:
+    def _build(self, method: dict[str, Any]) -> PETSc.KSP:
+        """A solver with a new preconditioner."""
+        if self.ksp is not None and method == self._method:
+            ksp = self.ksp
+        else:
+            if self.ksp is not None:
                 self.ksp.destroy()
-            self.ksp, self._method, self._fresh_rate = PETSc.KSP().create(self.matrix.comm), method, None
-            self.ksp.setOptionsPrefix("hmx_")
-            self.ksp.setOperators(self.matrix)
-            configure(self.ksp, method)
-        reuse = self._fresh_rate is not None and self.ksp.getType() != "preonly" and method is not self.options
-        self.ksp.getPC().setReusePreconditioner(reuse)
+            ksp = PETSc.KSP().create(self.matrix.comm)
+            ksp.setOptionsPrefix("hmx_")
+            set_rigid_modes(self.matrix, self._u)
+        ksp.setOperators(self.matrix)
+        pc, is_ours = ksp.getPC(), method is not self.options
+        # PETSc's default for a serial Pᵀ A P takes twice as long, and its option has no prefix.
+        product = {"matptap_via": "rap"} if is_ours and self.matrix.comm.size == 1 else {}
+        with applied(method, ksp.getOptionsPrefix()), applied(product, ""):
+            if is_ours and method["pc_type"] == "mg":
+                if ksp is not self.ksp:
+                    pc.setType("mg")
+                    pc.setMGLevels(2)
+                    pc.setMGInterpolation(1, self._coarse.interpolation)
+                pc.getMGCoarseSolve().setOperators(self._coarse.restrict(self.matrix))
+            if ksp is not self.ksp:
+                ksp.setFromOptions()
+            pc.setReusePreconditioner(False)
+            ksp.setUp()
+            pc.setUpOnBlocks()
+        pc.setReusePreconditioner(True)
+        self._method = method
+        return ksp
+
+    def _attempt(self, method: dict[str, Any], b: PETSc.Vec, x: PETSc.Vec) -> bool:
+        reuse = self._fresh_rate is not None and method == self._method and method is not self.options
+        if not (reuse := reuse and method["ksp_type"] != "preonly") or self.ksp is None:
+            self.ksp = self._build(method)
         if "ksp_rtol" not in method:
             self.ksp.setTolerances(rtol=self.rtol)
         self.ksp.solve(b, x)

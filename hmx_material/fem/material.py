@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import ufl
 from dolfinx import fem
+from dolfinx.fem.petsc import assign
 from mpi4py import MPI
 from numpy.typing import ArrayLike
 from petsc4py import PETSc
@@ -179,7 +180,7 @@ def attach(problem: Any, materials: Sequence[Material]) -> None:
 
     def refreshing(callback: Callable[..., None], args: Any, keywords: Any) -> Callable[..., None]:
         def wrapped(snes: PETSc.SNES, x: PETSc.Vec, *outputs: Any) -> None:
-            fem.petsc.assign(x, problem.u)
+            assign(x, problem.u)
             for function in problem.u if isinstance(problem.u, Sequence) else [problem.u]:
                 function.x.scatter_forward()
             try:

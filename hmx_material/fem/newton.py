@@ -26,7 +26,7 @@ class NewtonProblem:
 
     Args:
         load: a constant that scales loads in the residual. `solve` takes it from the value at which u last
-            converged (at first, zero) to its present value. Name it if a load depends on u, as a follower pressure does.
+            converged (at first, zero) to its present value. Name it if a load depends on u, like a pressure.
         rtol: the residual norm at which to stop, relative to the first of each load step.
         allow_out_of_range: accept a solution with more than 1% of a material outside its model's range.
         petsc_options: such as {"pc_type": "lu"}. Naming a `ksp_type` or `pc_type` replaces the default linear solver.
@@ -66,8 +66,10 @@ class NewtonProblem:
         if len(self._path) < 2:
             return None
         others = [[s for s, _ in self._path if s != own] for own, _ in self._path]
-        weights = [np.prod([(at - s) / (own - s) for s in rest]) for (own, _), rest in zip(self._path, others, strict=True)]
-        return sum(weight * state for weight, (_, state) in zip(weights, self._path, strict=True))
+        weights = [
+            np.prod([(at - s) / (own - s) for s in rest]) for (own, _), rest in zip(self._path, others, strict=True)
+        ]
+        return np.einsum("s,si->i", weights, [state for _, state in self._path])
 
     def _set_load(self, value: Array) -> None:
         if self.load is not None:

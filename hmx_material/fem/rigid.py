@@ -15,7 +15,7 @@ def _kinds(dimension: int) -> list[int]:
     return list(range(6)) if dimension == 3 else [0, 1, 5]
 
 
-def rigid_modes(u: Displacement, size: int) -> Array:
+def _rigid_modes(u: Displacement, size: int) -> Array:
     """Orthonormal translations and rotations of the deformed body, (modes, this rank's `size` dofs)."""
     dofs, x = u.node_dofs[: u.owned_nodes], np.zeros((u.owned_nodes, 3))
     x[:, : u.dimension] = (u.coordinates + u.values[dofs] - np.mean(u.extent, axis=0)) / u.size
@@ -28,9 +28,18 @@ def rigid_modes(u: Displacement, size: int) -> Array:
     return modes
 
 
-def check_held(u: Displacement, matrix: PETSc.Mat, modes: Array) -> None:
+def set_rigid_modes(matrix: PETSc.Mat, u: Displacement) -> None:
+    """Tell multigrid which motions the matrix hardly resists."""
+    modes = _rigid_modes(u, matrix.local_size[0])
+    vectors = [matrix.createVecRight() for _ in modes]
+    for vector, mode in zip(vectors, modes, strict=True):
+        vector.array[:] = mode
+    matrix.setNearNullSpace(PETSc.NullSpace().create(vectors=vectors, comm=matrix.comm))
+
+
+def check_held(matrix: PETSc.Mat, u: Displacement) -> None:
     """Raise if the matrix, boundary conditions included, offers no resistance to some rigid motion."""
-    mode, force = matrix.createVecs()
+    modes, (mode, force) = _rigid_modes(u, matrix.local_size[0]), matrix.createVecs()
     forces = np.empty_like(modes)
     for index, values in enumerate(modes):
         mode.array[:] = values

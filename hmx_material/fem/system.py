@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import dolfinx.fem.petsc
 import numpy as np
 import ufl
 from dolfinx import fem, la
@@ -11,8 +10,8 @@ from hmx_material.arrays import Array
 from hmx_material.errors import InputError
 from hmx_material.fem.forms import materials_in, split_residual
 from hmx_material.fem.material import Material
+from hmx_material.fem.matrix import BlockMatrix
 from hmx_material.fem.parallel import together
-from hmx_material.fem.stiffness import Stiffness
 
 
 def check_linear_form(form: ufl.Form, u: fem.Function, name: str) -> None:
@@ -38,9 +37,8 @@ class System:
         pattern = trial[0] * test[0] * ufl.dx(degree=1)
         if any(form.integrals_by_type("interior_facet") for form in jacobians):
             pattern += trial("+")[0] * test("-")[0] * ufl.dS(degree=1)
-        self.matrix = dolfinx.fem.petsc.create_matrix(fem.form(pattern))
-        with together(self.comm):
-            self._stiffness = Stiffness([material.elements for material in self._plain]) if self._plain else None
+        self._assembled = BlockMatrix(fem.form(pattern))
+        self.matrix = self._assembled.petsc
         self._vector = la.vector(V.dofmap.index_map, V.dofmap.index_map_bs)
         self.owned = V.dofmap.index_map.size_local * V.dofmap.index_map_bs
 
@@ -62,10 +60,10 @@ class System:
 
     def assemble_jacobian(self) -> None:
         """At the state of the last `residual`."""
-        self.matrix.zeroEntries()
+        self._assembled.blocks.set_value(0.0)
         with together(self.comm):
-            if self._stiffness:
-                self._stiffness.add_to(self.matrix)
+            for material in self._plain:
+                self._assembled.add_stiffness(material.elements)
         for form in self._jacobians:
-            dolfinx.fem.petsc.assemble_matrix(self.matrix, form)
-        self.matrix.assemble()
+            fem.assemble_matrix(self._assembled.blocks, form)
+        self._assembled.finish()

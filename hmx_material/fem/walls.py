@@ -1,23 +1,25 @@
 """Frictionless rigid walls, which act on the nodes of the body's boundary and let them go again."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from hmx_material.arrays import Array, Indices
 from hmx_material.errors import InputError
 from hmx_material.fem.displacement import Displacement
 from hmx_material.fem.parallel import largest
 
+type Vector = Sequence[float] | Array
+
 
 @dataclass(frozen=True)
 class PlaneWall:
     """A plane through `point`, whose `normal` points towards the body."""
 
-    point: ArrayLike
-    normal: ArrayLike
-    velocity: ArrayLike | None = None
+    point: Vector
+    normal: Vector
+    velocity: Vector | None = None
 
     def gap(self, x: Array) -> Array:
         return (x - self.point) @ self.normal / np.linalg.norm(self.normal)
@@ -30,9 +32,9 @@ class PlaneWall:
 class SphereWall:
     """A ball that the body stays out of; in a plane, a disc. It should span several cells."""
 
-    centre: ArrayLike
+    centre: Vector
     radius: float
-    velocity: ArrayLike | None = None
+    velocity: Vector | None = None
 
     def gap(self, x: Array) -> Array:
         return np.linalg.norm(x - self.centre, axis=1) - self.radius

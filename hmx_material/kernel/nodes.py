@@ -23,7 +23,9 @@ def kick(dt: float, force: Array, mass: Array, midway: Array, a: Array, v: Array
 
 
 @kernel
-def drive(dt: float, dofs: Indices, target: Array, mass: Array, v: Array, midway: Array, u: Array) -> tuple[float, float]:
+def drive(
+    dt: float, dofs: Indices, target: Array, mass: Array, v: Array, midway: Array, u: Array
+) -> tuple[float, float]:
     """After `kick_and_drift`, put prescribed dofs on their target. Return the work done, and the energy hidden."""
     work = hidden = 0.0
     for i in dofs:

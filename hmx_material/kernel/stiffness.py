@@ -1,6 +1,4 @@
-"""A material's stiffness matrix, added straight into compressed rows."""
-
-from typing import NamedTuple
+"""A material's stiffness matrix, added straight into compressed rows of blocks."""
 
 from hmx_material.arrays import Array, Indices
 from hmx_material.kernel.cells import Cells, deformation, gather, locate, rotation_of
@@ -10,45 +8,49 @@ from hmx_material.kernel.simd import LANES, Tile, as_floats, empty
 from hmx_material.kernel.tensors import apply, load, product, store, transpose
 
 
-class Slots(NamedTuple):
-    """Entry (i, k) of the block that joins nodes a and b of a cell is at start[a, b] + i · stride[a] + k."""
-
-    start: Indices  # (tiles, nodes, nodes, LANES)
-    stride: Indices  # (tiles, nodes, LANES)
-
-
 @kernel
-def find_slots(nodes: Indices, row_starts: Indices, neighbours: Indices, dimension: int, slots: Slots) -> None:
-    """From each cell's nodes (tiles, nodes, LANES) and the sorted graph of nodes that share a cell."""
+def find_slots(nodes: Indices, row_starts: Indices, columns: Indices, slots: Indices) -> None:
+    """For each cell's nodes (tiles, nodes, LANES), the block that joins each pair: (tiles, nodes, nodes, LANES)."""
     for tile in range(len(nodes)):
         for lane in range(LANES):
             for a in range(nodes.shape[1]):
                 first, last = row_starts[nodes[tile, a, lane]], row_starts[nodes[tile, a, lane] + 1]
-                slots.stride[tile, a, lane] = dimension * (last - first)
                 for b in range(nodes.shape[1]):
-                    before = 0
-                    for neighbour in neighbours[first:last]:
-                        before += neighbour < nodes[tile, b, lane]
-                    slots.start[tile, a, b, lane] = dimension * (dimension * first + before)
-
-
-@inline
-def _scatter(slots: Slots, tile: int, a: int, b: int, dimension: int, block: Tile, values: Array) -> None:
-    entries = as_floats(block)
-    for lane in range(LANES):
-        for i in range(dimension):
-            row = values[slots.start[tile, a, b, lane] + i * slots.stride[tile, a, lane] :]
-            row[0] += entries[i, 0, lane]
-            row[1] += entries[i, 1, lane]
-            if dimension == 3:
-                row[2] += entries[i, 2, lane]
+                    before, row = 0, columns[first:last]
+                    for entry in range(len(row)):
+                        before += row[entry] < nodes[tile, b, lane]
+                    slots[tile, a, b, lane] = first + before
 
 
 @kernel
-def add_stiffness(law: Law, cells: Cells, u: Array, slots: Slots, values: Array) -> None:
-    """values += ∫ ∇v : A : ∇w."""
-    _, nodes, dimension, _ = cells.dofs.shape
-    points = len(cells.weights)
+def unblock(row_starts: Indices, order: Indices, blocks: Array, out: Array) -> None:
+    """Lay rows of blocks out as scalar rows. `order` lists each row's blocks."""
+    size = blocks.shape[1]
+    for row in range(len(row_starts) - 1):
+        chosen, target = order[row_starts[row] : row_starts[row + 1]], out[size * size * row_starts[row] :]
+        for entry in range(len(chosen)):
+            block = blocks[chosen[entry]]
+            for i in range(size):
+                part = target[(i * len(chosen) + entry) * size :]
+                for k in range(3):  # a fixed count, so that it unrolls
+                    if k < size:
+                        part[k] = block[i, k]
+
+
+@inline
+def _scatter(slots: Indices, block: Tile, blocks: Array) -> None:
+    for lane in range(LANES):
+        target = blocks[slots[lane]]
+        for i in range(3):
+            for k in range(3):
+                if max(i, k) < len(target):
+                    target[i, k] += as_floats(block)[i, k, lane]
+
+
+@kernel
+def add_stiffness(law: Law, cells: Cells, u: Array, slots: Indices, blocks: Array) -> None:
+    """blocks += ∫ ∇v : A : ∇w."""
+    nodes, points = cells.dofs.shape[1], len(cells.weights)
     U, mapping, volume, tangent = empty(nodes, 3), empty(4, 3), empty(points), empty(9, 9)
     A, G, GA = empty(points, 9, 9), empty(nodes, points, 3), empty(points, 3, 9)
     total, block = empty(3, 3), empty(3, 3)
@@ -80,7 +82,7 @@ def add_stiffness(law: Law, cells: Cells, u: Array, slots: Slots, values: Array)
                                 total[i, k] += GA[q, i, 3 * k + L] * G[b, q, L]
                 in_mesh_frame = product(product(R, load(total)), transpose(R))
                 store(in_mesh_frame, block)
-                _scatter(slots, tile, a, b, dimension, block, values)
+                _scatter(slots[tile, a, b], block, blocks)
                 if b < a:
                     store(transpose(in_mesh_frame), block)
-                    _scatter(slots, tile, b, a, dimension, block, values)
+                    _scatter(slots[tile, b, a], block, blocks)

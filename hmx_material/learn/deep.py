@@ -53,7 +53,8 @@ class PaperEnergy(nn.Module):
         )
         n, scale = len(low), self.stress * self.strain
         layers = Layer(W1 / span, b1 - W1 @ (low / span), ACTIVATIONS[0]), Layer(W2, b2, ACTIVATIONS[1])
-        return Network(self.inputs, layers, scale * W3[0], np.array(scale * b3[0]), *map(np.zeros, (n, (n, n), 2)))
+        unused = np.zeros(n), np.zeros((n, n)), np.zeros(2)
+        return Network(self.inputs, layers, scale * W3[0], np.array(scale * b3[0]), *unused)
 
     def continue_from(self, network: Network) -> None:
         """Take the weights of an exported network: the inverse of `export`."""

@@ -49,7 +49,9 @@ class _Trainer:
         if options.start_from:
             self.energy.continue_from(load(options.start_from).network)
         # What the run must share with a checkpoint to continue from it; a longer run may continue a shorter one.
-        settings = f"{options.model_dump_json(exclude={'epochs', 'start_from'})} {recipe.seed} {recipe.crystal.symmetry}"
+        settings = (
+            f"{options.model_dump_json(exclude={'epochs', 'start_from'})} {recipe.seed} {recipe.crystal.symmetry}"
+        )
         numbers = (samples.F, samples.stress, samples.noise, *self.energy.parameters())
         self.identity = hashlib.sha256(
             settings.encode() + b"".join(part.detach().float().numpy().tobytes() for part in numbers)
@@ -109,7 +111,9 @@ class _Trainer:
 
         parts = [self.validation[start : start + 2048] for start in range(0, len(self.validation), 2048)]
         measured = [{k: float(v.detach()) for k, v in self._terms(part, None, False).items()} for part in parts]
-        point = {name: float(np.average([m[name] for m in measured], weights=[*map(len, parts)])) for name in measured[0]}
+        point = {
+            name: float(np.average([m[name] for m in measured], weights=[*map(len, parts)])) for name in measured[0]
+        }
         chosen = dict(point)
         for constraint in ("frame", "symmetry"):
             watched = self.validation[:_WATCHED_ROWS]
@@ -168,6 +172,8 @@ def fit_paper(
             trainer.best = {name: value.clone() for name, value in trainer.energy.state_dict().items()}
         history.seconds += time.process_time() - start
         trainer.save(checkpoint, history)
-        progress(epoch, options.epochs, f"stress error {trainer.energy.stress * point['validation_stress'] ** 0.5:.3g} GPa")
+        progress(
+            epoch, options.epochs, f"stress error {trainer.energy.stress * point['validation_stress'] ** 0.5:.3g} GPa"
+        )
     trainer.energy.load_state_dict(trainer.best)
     return trainer.energy.export(), history

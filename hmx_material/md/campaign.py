@@ -48,12 +48,12 @@ def paper_runs() -> list[Run]:
     def stretch(name: str, axes: str, strain: float) -> Run:
         F = np.diag([1 + strain * (axis in axes) for axis in "xyz"])
         F[0, 2] = (1 - F[0, 0]) * TILT
-        return Run(name=name, F=F.tolist())
+        return Run.model_validate({"name": name, "F": F.tolist()})
 
     def shear(name: str, axes: str, strain: float) -> Run:
         F = np.eye(3)
         F["xyz".index(axes[0]), "xyz".index(axes[1])] = strain
-        return Run(name=name, F=F.tolist())
+        return Run.model_validate({"name": name, "F": F.tolist()})
 
     pairs = ("xy", "xz", "yz")
     return [
@@ -70,7 +70,7 @@ class Campaign(Settings):
 
     preset: Literal["small", "paper"] = "small"
     cells: tuple[PositiveInt, PositiveInt, PositiveInt] = (3, 2, 3)
-    strain_rate: PositiveFloat = 0.005  # of the largest entry of F, per ps
+    strain_rate: PositiveFloat = 0.005  # per ps, of the largest entry of F − I; the paper's biaxial paths share it
     shortest_ramp: Annotated[float, Field(ge=0.1)] = 24.0
     timestep: Annotated[float, Field(gt=0, le=4)] = 1.0
     substeps: PositiveInt = 2  # of the bonded terms, per step
@@ -114,6 +114,8 @@ class Campaign(Settings):
         # A LAMMPS box is upper triangular. F = Q U is the same strain as U, turned rigidly.
         U = np.linalg.qr(np.array(run.F), mode="r")
         U *= np.sign(np.diag(U))[:, None]
-        ramp = max(np.abs(U - np.eye(3)).max() / self._setting("strain_rate"), self.shortest_ramp)
+        strains = U - np.eye(3)
+        strain = max(np.abs(strains).max(), abs(np.trace(strains)) if self.preset == "paper" else 0)
+        ramp = max(strain / self._setting("strain_rate"), self.shortest_ramp)
         entries = {f"F{i + 1}{j + 1}": round(float(U[i, j]), 10) for i in range(3) for j in range(i, 3)}
         return "in.deform", variables | entries | {"duration": run.duration or round(float(ramp), 1)}

@@ -11,7 +11,15 @@ from hmx_material.mechanics.tensors import ORDERS
 type ColumnMap = Mapping[str, str | int] | Sequence[str]
 
 STRESS_UNITS = {"GPa": 1.0, "MPa": 1e-3, "kPa": 1e-6, "Pa": 1e-9, "bar": 1e-4, "kbar": 0.1, "atm": 1.01325e-4}
-UNIT_STYLES = {"real": 1.01325e-4, "metal": 1e-4, "si": 1e-9, "cgs": 1e-10, "electron": 1e-9, "micro": 1e-6, "nano": 1e-3}
+UNIT_STYLES = {
+    "real": 1.01325e-4,
+    "metal": 1e-4,
+    "si": 1e-9,
+    "cgs": 1e-10,
+    "electron": 1e-9,
+    "micro": 1e-6,
+    "nano": 1e-3,
+}
 _IN_GPA = {name.lower(): value for name, value in (STRESS_UNITS | UNIT_STYLES).items()}
 _WITH_UNIT = re.compile(rf"(.+?)\s*(?:[\[(]\s*([^\d\s\])][^\])]*?)\s*[\])]|[_/ ]\s*({'|'.join(STRESS_UNITS)}))", re.I)
 _SYMBOLS = {"cauchy": "sigma", "sig": "sigma", "σ": "sigma"}
@@ -27,7 +35,7 @@ def in_gpa(unit: str) -> float:
 
 def standard_name(name: str) -> str:
     """'Pxy', 'v_P_12' and 'p 12' are all 'p12'."""
-    name = re.sub(r"[\s_-]", "", re.sub(r"^[vcf]_(?!\d\d$|[xyz]{2}$)", "", name.strip().lower()))
+    name = re.sub(r"[\s_-]", "", re.sub(r"^[vc]_|^f_(?!\d\d$|[xyz]{2}$)", "", name.strip().lower()))
     if tensor := re.fullmatch(r"([fpes]|sigma|sig|cauchy|σ)([xyz]{2}|[123]{2})", name):
         return _SYMBOLS.get(tensor[1], tensor[1]) + tensor[2].translate(str.maketrans("xyz", "123"))
     return name
@@ -66,7 +74,9 @@ def find_columns(table: Table, mapping: ColumnMap | None) -> dict[str, Column]:
             columns[name] = Column(index, column.unit, repeated=True)
     folded = [header.lower() for header in headers]
     for name, source in (mapping or {}).items():
-        index = source - 1 if isinstance(source, int) else folded.index(source.lower()) if source.lower() in folded else -1
+        index = (
+            source - 1 if isinstance(source, int) else folded.index(source.lower()) if source.lower() in folded else -1
+        )
         if 0 <= index < len(headers):
             columns[standard_name(name)] = _describe(table, index, headers[index])[1]
         else:

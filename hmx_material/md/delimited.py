@@ -50,7 +50,9 @@ def read_delimited(text: str) -> Table:
         raise InputError("it holds no rows of numbers")
     start = next(index for index, count in enumerate(counts[separator]) if count > most / 2)
     width = max(len(_fields(line, separator)) for line, n in zip(lines, counts[separator], strict=True) if n > most / 2)
-    if separator == "\t" and any(" " in field for field in _fields(lines[start], "\t") if not re.search("[a-z:]", field)):
+    if separator == "\t" and any(
+        " " in field for field in _fields(lines[start], "\t") if not re.search("[a-z:]", field)
+    ):
         separator, width = " ", len(lines[start].split())
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):

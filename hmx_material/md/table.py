@@ -35,7 +35,9 @@ class Table:
         if all(kind.kind in "fiu" for kind in cells.dtypes):
             return cells.to_numpy(dtype=float)
         text = cells.fillna("").astype(str).apply(lambda column: column.str.strip().str.replace("−", "-"))
-        commas, points = (text.apply(lambda c, mark=mark: c.str.contains(mark)).to_numpy() for mark in (r"\d,\d", r"\.\d"))
+        commas, points = (
+            text.apply(lambda c, mark=mark: c.str.contains(mark)).to_numpy() for mark in (r"\d,\d", r"\.\d")
+        )
         values = text.apply(lambda c: pd.to_numeric(c.str.replace(",", "."), errors="coerce")).to_numpy(dtype=float)
         blank = text.apply(lambda column: column.str.lower().isin(_BLANKS)).to_numpy()
         in_data = np.isfinite(values).any(axis=1, keepdims=True)

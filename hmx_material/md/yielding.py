@@ -41,7 +41,7 @@ def _first_loss(strain: Array, stress: Array) -> float:
 def find_yield(path: LoadPath) -> int | None:
     """The first row at which the path has yielded or lost its stiffness, or None.
 
-    It watches the stress that works along the path. Where the path is mostly shear it watches the deviator too,
+    It watches the stress that works along the path. Where a compression is mostly shear it watches the deviator too,
     since a rising pressure can hide a slip.
     """
     direction, strain = _travel(path)
@@ -49,7 +49,7 @@ def find_yield(path: LoadPath) -> int | None:
         return None
     stresses = [(path.piola * direction).sum(axis=(1, 2))]
     shear = symmetric_part(direction) - np.trace(direction) / 3 * I
-    if np.linalg.norm(shear) > 0.5 * np.linalg.norm(symmetric_part(direction)):
+    if np.trace(direction) < 0 and np.linalg.norm(shear) > 0.5 * np.linalg.norm(symmetric_part(direction)):
         stresses.append(((path.cauchy + pressure(path.cauchy)[:, None, None] * I) * shear).sum(axis=(1, 2)))
     at = min(_first_loss(strain, stress) for stress in stresses)
     return int(np.searchsorted(strain, at)) if np.isfinite(at) else None
@@ -61,4 +61,6 @@ def cut_before_yield(path: LoadPath, margin: float = 0.01) -> LoadPath:
         return path
     strain = _travel(path)[1]
     kept = int(np.searchsorted(strain, strain[row] - margin))
-    return path[:kept].noted(f"yields at a strain of {strain[row]:.3f}, so the first {kept} of {len(path)} rows are kept")
+    return path[:kept].noted(
+        f"yields at a strain of {strain[row]:.3f}, so the first {kept} of {len(path)} rows are kept"
+    )

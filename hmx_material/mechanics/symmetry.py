@@ -10,8 +10,17 @@ from hmx_material.arrays import Array
 type LaueClass = Literal["-1", "2/m", "mmm", "4/m", "4/mmm", "-3", "-3m", "6/m", "6/mmm", "m-3", "m-3m"]
 
 _SCHOENFLIES = {
-    **{"-1": "C1", "2/m": "C2", "mmm": "D2", "4/m": "C4", "4/mmm": "D4", "-3": "C3", "-3m": "D3"},
-    **{"6/m": "C6", "6/mmm": "D6", "m-3": "T", "m-3m": "O"},
+    "-1": "C1",
+    "2/m": "C2",
+    "mmm": "D2",
+    "4/m": "C4",
+    "4/mmm": "D4",
+    "-3": "C3",
+    "-3m": "D3",
+    "6/m": "C6",
+    "6/mmm": "D6",
+    "m-3": "T",
+    "m-3m": "O",
 }
 
 

@@ -69,7 +69,7 @@ class Moduli:
             return normal, (M[:3, :3].sum() - normal) / 2, np.trace(M[3:, 3:])
 
         (A, B, G), (a, b, g) = sums(C), sums(np.linalg.inv(C))
-        return cls((A + 2 * B) / 9, 1 / (a + 2 * b), (A - B + 3 * G) / 5, 15 / (4 * a - 4 * b + 3 * g))
+        return cls((A + 2 * B) / 9, 1 / (a + 2 * b), (A - B + 3 * G) / 15, 15 / (4 * a - 4 * b + 3 * g))
 
     @property
     def bulk_hill(self) -> float:

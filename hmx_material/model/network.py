@@ -68,7 +68,8 @@ class Network:
         return arrays
 
     def scaled(self, factor: float) -> "Network":
-        return replace(self, **{name: factor * array for name, array in self.arrays().items() if "." not in name})
+        linear = self.output, self.offset, self.slope, self.quadratic, self.growth
+        return Network(self.inputs, self.layers, *(np.asarray(factor * array) for array in linear))
 
     def compile(self) -> StrainLaw | GradientLaw:
         def padded(array: Array, *shape: int) -> Array:

@@ -83,7 +83,7 @@ class Range:
         """Random states that fill the range. Many lie on its boundary, where a model is weakest."""
         from scipy.spatial.transform import Rotation  # here, since loading a model should not pay for it
 
-        values = rng.uniform(*np.log(self.stretch), (count, 3))
+        values = rng.uniform(math.log(self.stretch[0]), math.log(self.stretch[1]), (count, 3))
         return self.nearest(from_spectrum(values, Rotation.random(count, rng=rng).as_matrix()))
 
     def __str__(self) -> str:

@@ -56,6 +56,8 @@ def check_anisotropy(model: Model, domain: Range) -> Check:
             ("fastest wave", "speed", fastest),
         )
     ]
-    summary = f"The index is {at_rest:.3g} at rest. Along the six paths, {'every' if is_real else 'not every'} speed is real."
+    summary = (
+        f"The index is {at_rest:.3g} at rest. Along the six paths, {'every' if is_real else 'not every'} speed is real."
+    )
     figures = {"index_at_rest": at_rest, "index": index, "slowest": slowest, "fastest": fastest}
     return Check("wave speeds", is_real, summary, figures, panels)

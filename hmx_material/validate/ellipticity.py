@@ -25,7 +25,7 @@ def _diagonal(Q: Array) -> Array:
 
 
 def _minor(Q: Array) -> Array:
-    return np.min([Q[..., i, i] * Q[..., j, j] - Q[..., i, j] ** 2 for i, j in ((0, 1), (0, 2), (1, 2))], axis=0)
+    return np.array([Q[..., i, i] * Q[..., j, j] - Q[..., i, j] ** 2 for i, j in ((0, 1), (0, 2), (1, 2))]).min(axis=0)
 
 
 def _determinant(Q: Array) -> Array:
@@ -74,7 +74,7 @@ def search_ellipticity(model: Model, states: Range | Array, *, cloud: int = 12_0
 
     def polish(criterion: Callable[[Array], Array], values: Array, N: Array) -> Weakest:
         order = values.argsort()
-        close = np.count_nonzero(values <= values.min() + 0.05 * abs(values.min()))
+        close = int(np.count_nonzero(values <= values.min() + 0.05 * abs(values.min())))
         chosen = np.resize(order, max(close, _POPULATION))
         # A point of the search is N, then a logarithmic strain within the range or the number of a given state.
         where = to_voigt(log_strain(F[chosen]), "voigt") if domain else chosen[:, None] + 0.5

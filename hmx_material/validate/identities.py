@@ -94,4 +94,6 @@ def check_tangent_maps(model: Model, F: Array, rng: np.random.Generator) -> Chec
     }
     at_rest = log_strain_tangent(I, second_from_first(I, *model.stress_and_tangent(I))[1])
     what = "The S–E tangent gives back A by Eq. 19, and A gives the σ–ε tangent that finite differences find."
-    return _verdict("tangent maps", what, errors, PHYSICAL * largest(A), eq_16_at_rest=stiffness_to_voigt(at_rest, "voigt"))
+    return _verdict(
+        "tangent maps", what, errors, PHYSICAL * largest(A), eq_16_at_rest=stiffness_to_voigt(at_rest, "voigt")
+    )

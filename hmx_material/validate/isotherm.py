@@ -14,7 +14,6 @@ from hmx_material.plots import Panel
 from hmx_material.validate.check import Check, largest, modulus_of
 
 
-
 def elastic_constants(model: Model, F: ArrayLike = I) -> Array:
     """∂σ/∂ε of the cell at F (the Birch coefficients), 6 × 6 in Voigt order: 11, 22, 33, 23, 13, 12."""
     F = np.asarray(F, dtype=float)
@@ -88,6 +87,6 @@ def check_isotherm(model: Model, domain: Range) -> Check:
         panels.append(Panel(title, "pressure", "∂σ/∂ε", dict(lines)))
     summary = (
         f"K₀ = {K[0]:.4g} and K₀′ = {K_prime:.3g}. Up to a pressure of {p[-1]:.3g}, the constants give the isotherm's "
-        f"slope to {mismatch:.1e} (the limit is 1e-02), and the cell is {'stable' if is_stable else 'not always stable'}."
+        f"slope to {mismatch:.1e} (the limit is 1e-02). The cell is {'' if is_stable else 'not always '}stable."
     )
     return Check(name, mismatch < 1e-2 and bool((K > 0).all()), summary, figures, panels)

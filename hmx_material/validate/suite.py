@@ -1,6 +1,7 @@
 """Running every check."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -31,8 +32,8 @@ def validate(
     The range and the Laue class are by default the model's own. A model without bounds is searched over `MODERATE`.
     """
     description = getattr(model, "description", None)
-    domain = range or getattr(model, "range", MODERATE)
-    domain = domain if domain.is_bounded else MODERATE
+    declared: Any = range or getattr(model, "range", None)
+    domain = declared if isinstance(declared, Range) and declared.is_bounded else MODERATE
     rng = np.random.default_rng(0)
     F = domain.sample(1000, rng)
     checks = [

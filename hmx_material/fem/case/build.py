@@ -107,7 +107,11 @@ class Body:
             if (cell := getattr(getattr(model, "description", None), "cell", None)) is None:
                 raise InputError("Miller indices need a model that knows its crystal's cell")
             return orientation.from_miller(table.miller, cell, table.normal)
-        return orientation.from_rodrigues(table.rodrigues) if table.rodrigues else orientation.as_matrices(table.matrix or ())
+        return (
+            orientation.from_rodrigues(table.rodrigues)
+            if table.rodrigues
+            else orientation.as_matrices(table.matrix or ())
+        )
 
     def _material(self, table: MaterialTable) -> Material:
         names = [
@@ -124,7 +128,10 @@ class Body:
         if table.velocity:
             self.vector(table.velocity, "velocity")
         return Material(
-            self.u, model, cells=np.concatenate(regions), orientation=rotations[0] if shared else np.concatenate(each_cell)
+            self.u,
+            model,
+            cells=np.concatenate(regions),
+            orientation=rotations[0] if shared else np.concatenate(each_cell),
         )
 
     def initial_velocity(self) -> fem.Function:

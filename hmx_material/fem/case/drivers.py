@@ -51,7 +51,9 @@ class StaticDriver:
         row = {f"stored [{energy}]": sum(material.energy() for material in self.body.materials)}
         for number, bcs in enumerate(self.body.fixes, start=1):
             reaction = self.problem.reaction(*bcs)
-            row |= {f"reaction fix{number} {axis} [{force}]": value for axis, value in zip("xyz", reaction, strict=False)}
+            row |= {
+                f"reaction fix{number} {axis} [{force}]": value for axis, value in zip("xyz", reaction, strict=False)
+            }
         return row
 
     def state(self) -> State:

@@ -15,8 +15,8 @@ from hmx_material.files import replacing
 from hmx_material.model.file import read_arrays, write_arrays
 
 FORMAT, VERSION = "hmx-material run checkpoint", 1
-_RESULTS = ("checkpoint.safetensors", "summary.json", "fields.pvd", "frames", "energy.csv", "probes.csv")
-_RESULTS += ("energy.png", "probes.png", "body.png", "animation.gif")
+_RESULTS = ["checkpoint.safetensors", "summary.json", "fields.pvd", "frames", "energy.csv", "probes.csv"]
+_RESULTS += ["energy.png", "probes.png", "body.png", "animation.gif"]
 
 
 def fingerprint(case: Case) -> str:

@@ -64,17 +64,20 @@ class Frames:
         return {name: float(cell_data[name].max(initial=-np.inf)) for name in ("pressure", "von_mises")}
 
     def _save(self, times: list[float]) -> None:
+        from vtkmodules.vtkCommonCore import vtkCommand
         from vtkmodules.vtkIOXML import vtkXMLUnstructuredGridWriter
 
         path = frame_path(self.folder, len(times) - 1)
         path.parent.mkdir(exist_ok=True)
         writer = vtkXMLUnstructuredGridWriter(input_data=self._grid, encode_appended_data=False)
         writer.SetCompressorTypeToLZ4()
-        writer.AddObserver("ErrorEvent", lambda *_: None)  # reported below, not on the console
+        writer.AddObserver(vtkCommand.ErrorEvent, lambda *_: None)  # reported below, not on the console
         with replacing(path) as scratch:
             writer.SetFileName(str(scratch))
             if not writer.Write() or writer.GetErrorCode():
                 raise OSError(f"cannot write {path}; is the disk full?")
-        entries = (f'<DataSet timestep="{t:.9g}" file="frames/{frame_path(path, n).name}"/>\n' for n, t in enumerate(times))
+        entries = (
+            f'<DataSet timestep="{t:.9g}" file="frames/{frame_path(path, n).name}"/>\n' for n, t in enumerate(times)
+        )
         with replacing(self.folder / "fields.pvd") as scratch:
             scratch.write_text(f'<VTKFile type="Collection"><Collection>\n{"".join(entries)}</Collection></VTKFile>\n')

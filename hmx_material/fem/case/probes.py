@@ -30,7 +30,9 @@ class Probes:
             # A point between cells goes to the first of them in the file, whatever the partition.
             first = -largest(body.comm, -original[hits].min(initial=2**53))
             if first == 2**53:
-                raise InputError(f"probe[{index + 1}].at: the point {body.probes[index].tolist()} mm is outside the mesh")
+                raise InputError(
+                    f"probe[{index + 1}].at: the point {body.probes[index].tolist()} mm is outside the mesh"
+                )
             for cell in hits[original[hits] == first]:
                 owner = next(material for material in body.materials if cell in material.elements.cells)
                 self._found[index] = owner.elements.only(cell)

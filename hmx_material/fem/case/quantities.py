@@ -35,7 +35,9 @@ def _in(target: str) -> BeforeValidator:
         if value in (0, "0") and value is not False:
             return 0.0
         if not isinstance(value, str) or not (parts := _QUANTITY.fullmatch(value.replace("−", "-"))):
-            raise ValueError(f'write a number with a decimal point and then its unit, such as "1.5 {target}", not {value!r}')
+            raise ValueError(
+                f'write a number with a decimal point and then its unit, such as "1.5 {target}", not {value!r}'
+            )
         if not math.isfinite(result := float(parts[1]) * factor(parts[2].strip(), target)):
             raise ValueError(f"{value} is not finite")
         return result

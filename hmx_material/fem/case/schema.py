@@ -79,7 +79,7 @@ class NeoHookeanTable(Settings):
 
 class MaterialTable(Settings):
     region: Regions = ["all"]
-    model: Literal["beta-hmx", "authors"] | RelativePath | None = Field(None, union_mode="left_to_right")
+    model: Literal["beta-hmx", "authors"] | RelativePath | None = Field(default=None, union_mode="left_to_right")
     neo_hookean: NeoHookeanTable | None = None
     orientation: Orientation | None = None
     velocity: list[Speed] | None = None

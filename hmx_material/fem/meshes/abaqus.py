@@ -40,7 +40,9 @@ def _cards(text: str) -> Iterator[tuple[str, dict[str, str], Rows]]:
         heading, *lines = re.sub(r"\A(.*,)\s*\n(?=\s*[A-Za-z]\w*\s*=)", r"\1", card).splitlines() or [""]
         keyword, *options = (part.strip() for part in heading.split(","))
         pairs = (option.partition("=") for option in options)
-        rows = [[word.strip().strip('"') for word in line.rstrip(", \t").split(",")] for line in lines if line.strip(", \t")]
+        rows = [
+            [word.strip().strip('"') for word in line.rstrip(", \t").split(",")] for line in lines if line.strip(", \t")
+        ]
         yield keyword.lower(), {key.strip().lower(): value.strip().strip('"') for key, _, value in pairs}, rows
 
 
@@ -104,7 +106,9 @@ def _read_parts(text: str) -> tuple[dict[str, _Part], set[str]]:
             if kind not in _SHAPES:
                 raise InputError(f"its elements are of type {options['type']}; the supported are {', '.join(_SHAPES)}")
             current.types.add(kind)
-            current.elements.append(np.array([w for row in rows for w in row], dtype=int).reshape(-1, int(kind[3:]) + 1))
+            current.elements.append(
+                np.array([w for row in rows for w in row], dtype=int).reshape(-1, int(kind[3:]) + 1)
+            )
             current.add("elset", options.get("elset"), current.elements[-1][:, 0].tolist())
         elif keyword in ("nset", "elset"):
             body, name = instances.get(options.get("instance", "").lower(), current), options[keyword]
@@ -141,11 +145,15 @@ def read_abaqus(path: Path) -> RawMesh:
         node_labels, elements = np.concatenate(body.nodes)[:, 0].astype(int), np.concatenate(body.elements)
         points.append(body.points())
         cells.append(first_node + renumber(node_labels, elements[:, 1:]))
-        found = {("elset", body_name): first_cell + np.arange(len(elements))} if body_name else {}
+        found: dict[tuple[str, str], Indices] = (
+            {("elset", body_name): first_cell + np.arange(len(elements))} if body_name else {}
+        )
         for (kind, name), labels in body.sets.items():
             first, known = (first_node, node_labels) if kind == "nset" else (first_cell, elements[:, 0])
             if name not in internal:
-                found[kind, name] = first + renumber(known, np.array(labels, int), "node" if kind == "nset" else "element")
+                found[kind, name] = first + renumber(
+                    known, np.array(labels, int), "node" if kind == "nset" else "element"
+                )
         for name, faces in body.surfaces.items():
             members, sides = np.array(faces).T
             rows = renumber(elements[:, 0], members, "element")
@@ -155,4 +163,6 @@ def read_abaqus(path: Path) -> RawMesh:
                 regions[kind].setdefault(alias, []).append(members)
     cell_sets, node_sets, surfaces = ({n: np.concatenate(m) for n, m in sets.items()} for sets in regions.values())
     order = perm_vtk(mesh.to_type(shape), cells[0].shape[1])
-    return RawMesh(np.concatenate(points), np.concatenate(cells)[:, order], shape, degree, cell_sets, surfaces, node_sets)
+    return RawMesh(
+        np.concatenate(points), np.concatenate(cells)[:, order], shape, degree, cell_sets, surfaces, node_sets
+    )

@@ -108,12 +108,18 @@ def read_mesh(path: PathLike, *, scale: float = 1.0, comm: MPI.Comm = MPI.COMM_W
             raise InputError(f"cannot use the mesh {path}: it is damaged ({type(error).__name__}: {error})") from None
     # Each grain has one orientation, so the ranks need only a table of them and each cell's row in it.
     table = raw and raw.orientations is not None and np.unique(raw.orientations, axis=0, return_inverse=True)
-    shared, table = comm.bcast(raw and (replace(raw, points=raw.points[:0], cells=raw.cells[:0], orientations=None), table))
+    shared, table = comm.bcast(
+        raw and (replace(raw, points=raw.points[:0], cells=raw.cells[:0], orientations=None), table)
+    )
     raw = raw or shared
-    element = basix.ufl.element("Lagrange", raw.shape, raw.degree, basix.LagrangeVariant.equispaced, shape=(raw.dimension,))
+    element = basix.ufl.element(
+        "Lagrange", raw.shape, raw.degree, basix.LagrangeVariant.equispaced, shape=(raw.dimension,)
+    )
     grid = mesh.create_mesh(comm, np.ascontiguousarray(raw.cells), ufl.Mesh(element), scale * raw.points)
     original = grid.topology.original_cell_index
-    cell_sets = {name: np.flatnonzero(np.isin(original, cells)).astype(np.int32) for name, cells in raw.cell_sets.items()}
+    cell_sets: dict[str, Indices] = {
+        name: np.flatnonzero(np.isin(original, cells)).astype(np.int32) for name, cells in raw.cell_sets.items()
+    }
     return Domain(grid, cell_sets, raw.boundaries, raw.node_sets, table[0][table[1][original]] if table else None)
 
 
@@ -131,10 +137,14 @@ def box_domain(
         raise InputError(f"a box may have {MAX_CELLS} cells at most")
     shape = {2: ("quadrilateral", "triangle"), 3: ("hexahedron", "tetrahedron")}[len(size)][simplices]
     create = mesh.create_box if len(size) == 3 else mesh.create_rectangle
-    grid = create(comm, [np.zeros(len(size)), np.array(size)], cells, mesh.to_type(shape), ghost_mode=mesh.GhostMode.none)
+    grid = create(
+        comm, [np.zeros(len(size)), np.array(size)], cells, mesh.to_type(shape), ghost_mode=mesh.GhostMode.none
+    )
     if not grains:
         return Domain(grid)
     seeds = np.random.default_rng(seed).uniform(0, size, (grains, len(size)))
     nearest = KDTree(seeds).query(grid.geometry.x[grid.geometry.dofmaps[0]].mean(axis=1)[:, : len(size)])[1]
     filled = np.flatnonzero(total(comm, np.bincount(nearest, minlength=grains)))
-    return Domain(grid, {f"grain{n + 1}": np.flatnonzero(nearest == grain).astype(np.int32) for n, grain in enumerate(filled)})
+    return Domain(
+        grid, {f"grain{n + 1}": np.flatnonzero(nearest == grain).astype(np.int32) for n, grain in enumerate(filled)}
+    )

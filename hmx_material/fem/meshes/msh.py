@@ -14,14 +14,18 @@ from dolfinx.cpp.io import perm_gmsh
 from hmx_material.arrays import Indices
 from hmx_material.errors import InputError
 from hmx_material.extras import explaining_missing_packages
-from hmx_material.fem.meshes.neper import with_neper_sections
+from hmx_material.fem.meshes.neper import for_gmsh, with_neper_sections
 from hmx_material.fem.meshes.raw import RawMesh, only_type, renumber, row_keys
 
 _TYPES = {
-    **{"Triangle 3": ("triangle", 1), "Triangle 6": ("triangle", 2)},
-    **{"Quadrilateral 4": ("quadrilateral", 1), "Quadrilateral 9": ("quadrilateral", 2)},
-    **{"Tetrahedron 4": ("tetrahedron", 1), "Tetrahedron 10": ("tetrahedron", 2)},
-    **{"Hexahedron 8": ("hexahedron", 1), "Hexahedron 27": ("hexahedron", 2)},
+    "Triangle 3": ("triangle", 1),
+    "Triangle 6": ("triangle", 2),
+    "Quadrilateral 4": ("quadrilateral", 1),
+    "Quadrilateral 9": ("quadrilateral", 2),
+    "Tetrahedron 4": ("tetrahedron", 1),
+    "Tetrahedron 10": ("tetrahedron", 2),
+    "Hexahedron 8": ("hexahedron", 1),
+    "Hexahedron 27": ("hexahedron", 2),
 }
 
 
@@ -63,7 +67,8 @@ def read_msh(path: Path) -> RawMesh:
         raise InputError("it does not start with $MeshFormat, as a gmsh mesh does")
     if b"$EndElements" not in content or not re.search(rb"\$End\w+\s*\Z", content[-200:]):
         raise InputError("it is truncated")
-    with _opened(content) as model:
+    is_nepers = b"$MeshVersion" in content or b"$ElsetOrientations" in content
+    with _opened(for_gmsh(content) if is_nepers else content) as model:
         d = next((d for d in (3, 2) if len(model.mesh.getElementTypes(d))), 2)
         blocks = list(_elements(model, d))
         if (name := only_type({block[0] for block in blocks})) not in _TYPES:
@@ -81,7 +86,9 @@ def read_msh(path: Path) -> RawMesh:
             return np.unique(cell_of[renumber(labels, np.concatenate([part[2] for part in parts]), "element")])
 
         for dimension, tag in model.getPhysicalGroups():
-            group = model.getPhysicalName(dimension, tag) or f"{('point', 'curve', 'surface', 'volume')[dimension]}{tag}"
+            group = (
+                model.getPhysicalName(dimension, tag) or f"{('point', 'curve', 'surface', 'volume')[dimension]}{tag}"
+            )
             entities = model.getEntitiesForPhysicalGroup(dimension, tag)
             if not (parts := [part for entity in entities for part in _elements(model, dimension, entity)]):
                 continue
@@ -89,7 +96,7 @@ def read_msh(path: Path) -> RawMesh:
                 raw.cell_sets[group] = cells_in(parts)
             elif len({part[1] for part in parts}) == 1:
                 raw.boundaries[group] = renumber(node_labels, np.concatenate([part[3][:, : part[1]] for part in parts]))
-        if b"$MeshVersion" not in content and b"$ElsetOrientations" not in content:
+        if not is_nepers:
             return raw
         grains = np.zeros(len(cells), dtype=int)
         for _, entity in model.getEntities(d):

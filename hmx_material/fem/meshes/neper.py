@@ -22,8 +22,15 @@ _DESCRIPTORS: dict[str, Callable[[Array], Array]] = {
 }
 
 
+def for_gmsh(content: bytes) -> bytes:
+    """Only gmsh's own sections, with the names before the elements, where gmsh looks for them."""
+    names = (b"MeshFormat", b"PhysicalNames", b"Nodes", b"Elements")
+    sections = (re.search(rb"\$%b\s.*?\$End%b\s" % (name, name), content, re.DOTALL) for name in names)
+    return b"\n".join(section[0].strip() for section in sections if section) + b"\n"
+
+
 def _section(text: str, name: str) -> list[str]:
-    found = re.search(rf"\${name}\s(.*?)\$End{name}", text, re.DOTALL)
+    found = re.search(rf"\${name}\s(.*?)\$End", text, re.DOTALL)
     return found[1].split() if found else []
 
 
@@ -35,7 +42,9 @@ def _orientations(words: list[str], version: tuple[int, ...], owners: Indices, w
     R = _DESCRIPTORS[descriptor](table[:, 1:])
     # Neper 4.10 (mesh version 2.3) swapped the two labels, and left the numbers as they were.
     usual = "passive" if version >= (2, 3) else "active"
-    return (R if label in ("", usual) else R.mT)[renumber(table[:, 0].astype(int), owners, f"the orientation of {what}")]
+    return (R if label in ("", usual) else R.mT)[
+        renumber(table[:, 0].astype(int), owners, f"the orientation of {what}")
+    ]
 
 
 def with_neper_sections(raw: RawMesh, text: str, nodes: Indices, grains: Indices, elements: Indices) -> RawMesh:

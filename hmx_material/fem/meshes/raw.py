@@ -75,7 +75,9 @@ class RawMesh:
             raise InputError("a node's position is not finite")
         if d == 2 and np.ptp(used[:, 2:], axis=0).max(initial=0) > 1e-9 * np.ptp(used, axis=0).max():
             raise InputError("it holds only surface cells, and not in a plane z = constant. Was the volume meshed?")
-        element = basix.create_element(basix.ElementFamily.P, self.cell_type, self.degree, basix.LagrangeVariant.equispaced)
+        element = basix.create_element(
+            basix.ElementFamily.P, self.cell_type, self.degree, basix.LagrangeVariant.equispaced
+        )
         gradients = element.tabulate(1, basix.make_quadrature(self.cell_type, 2 * self.degree)[0])[1:, :, :, 0]
         x = self.points[self.cells, :d].mT
         signs = np.array([np.sign(np.linalg.det(x @ gradient.T)) for gradient in gradients.swapaxes(0, 1)])

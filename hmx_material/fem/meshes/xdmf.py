@@ -13,11 +13,17 @@ from hmx_material.fem.meshes.raw import RawMesh, only_type, row_keys
 
 # Each topology's shape, degree, dimension and number of vertices.
 _TOPOLOGIES = {
-    **{"polyvertex": ("point", 1, 0, 1), "polyline": ("interval", 1, 1, 2), "edge_3": ("interval", 2, 1, 2)},
-    **{"triangle": ("triangle", 1, 2, 3), "triangle_6": ("triangle", 2, 2, 3)},
-    **{"quadrilateral": ("quadrilateral", 1, 2, 4), "quadrilateral_9": ("quadrilateral", 2, 2, 4)},
-    **{"tetrahedron": ("tetrahedron", 1, 3, 4), "tetrahedron_10": ("tetrahedron", 2, 3, 4)},
-    **{"hexahedron": ("hexahedron", 1, 3, 8), "hexahedron_27": ("hexahedron", 2, 3, 8)},
+    "polyvertex": ("point", 1, 0, 1),
+    "polyline": ("interval", 1, 1, 2),
+    "edge_3": ("interval", 2, 1, 2),
+    "triangle": ("triangle", 1, 2, 3),
+    "triangle_6": ("triangle", 2, 2, 3),
+    "quadrilateral": ("quadrilateral", 1, 2, 4),
+    "quadrilateral_9": ("quadrilateral", 2, 2, 4),
+    "tetrahedron": ("tetrahedron", 1, 3, 4),
+    "tetrahedron_10": ("tetrahedron", 2, 3, 4),
+    "hexahedron": ("hexahedron", 1, 3, 8),
+    "hexahedron_27": ("hexahedron", 2, 3, 8),
 }
 
 
@@ -43,7 +49,7 @@ def read_xdmf(path: Path) -> RawMesh:
                 cause = "it mixes cell types" if kind == "mixed" else f"its cells are of type {kind}"
                 raise InputError(f"{cause}; write one of {', '.join(list(_TOPOLOGIES)[3:])}")
             grids.append((grid, kind, _data(topology, path.parent).astype(np.int64)))
-    meshes = [(geometry, *rest) for grid, *rest in grids if (geometry := grid.find("Geometry")) is not None]
+    meshes = [(geometry, kind, cells) for grid, kind, cells in grids if (geometry := grid.find("Geometry")) is not None]
     if len(meshes) > 1:
         raise InputError(f"it holds {len(meshes)} meshes; write one to a file")
     shape, degree, d, vertices = _TOPOLOGIES[only_type({k for _, k, _ in meshes if _TOPOLOGIES[k][2] > 1})]

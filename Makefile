@@ -1,0 +1,45 @@
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+export PATH := $(CURDIR)/.conda/bin:$(PATH)
+BIN := .conda/bin
+
+.PHONY: demo test bench lammps env
+
+demo: env
+	$(BIN)/hmx demo pore --out results/pore --overwrite
+
+test: env
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/python -m pytest
+
+bench: env .conda-peers/.built
+	.conda-peers/bin/python -m benchmarks $(ONLY)
+
+env: .conda/.installed
+
+lammps: .conda-lammps/.built
+
+# $(call create,FOLDER): build an environment afresh from the rule's first prerequisite.
+define create
+	@test -n "$(CONDA)" || { echo "This needs micromamba, mamba or conda. Install one, such as micromamba:" \
+		"https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html" >&2; exit 1; }
+	rm -rf $(1)
+	"$(CONDA)" env create --quiet --yes --prefix "$(CURDIR)/$(1)" --file $<
+	touch $@
+endef
+
+.conda/.built: environment.yml
+	$(call create,.conda)
+
+.conda-lammps/.built: environment-lammps.yml
+	$(call create,.conda-lammps)
+
+.conda/.installed: .conda/.built pyproject.toml
+	$(BIN)/python -m pip install --quiet --root-user-action=ignore --no-deps --no-build-isolation --editable .
+	touch $@
+
+.conda-peers/.built: benchmarks/requirements.txt .conda/.built
+	$(BIN)/python -m venv --clear --system-site-packages .conda-peers
+	.conda-peers/bin/python -m pip install --quiet --requirement $<
+	touch $@

@@ -1,0 +1,88 @@
+"""Small meshes and problems for the finite-element tests."""
+
+import basix.ufl
+import numpy as np
+import ufl
+from dolfinx import fem, mesh
+from mpi4py import MPI
+from scipy.spatial.transform import Rotation
+
+from hmx_material.fem import NewtonProblem
+
+TURN = Rotation.from_rotvec([0.4, -0.7, 0.9]).as_matrix()
+
+
+def block(shape="hexahedron", cells=2, size=1.0, curved=False, **options):
+    """A box from the origin. A curved one has second-order cells, bent inside and out."""
+    d = 2 if shape in ("triangle", "quadrilateral") else 3
+    create = mesh.create_rectangle if d == 2 else mesh.create_box
+    corners, counts = [np.zeros(d), np.broadcast_to(size, d).astype(float)], np.broadcast_to(cells, d).tolist()
+    body = create(MPI.COMM_WORLD, corners, counts, mesh.to_type(shape), **options)
+    if not curved:
+        return body
+    element = basix.ufl.element("Lagrange", shape, 2, shape=(d,))
+    V = fem.functionspace(body, element)
+    x = V.tabulate_dof_coordinates()[:, :d]
+    # Permuted edge nodes do not arise at degree 2, so the space's cells serve as a geometry.
+    return mesh.create_mesh(MPI.COMM_WORLD, V.dofmap.list.astype(np.int64), element, x + 0.04 * np.sin(4 * x[:, ::-1]))
+
+
+def displacement(body, degree=1):
+    return fem.Function(fem.functionspace(body, ("Lagrange", degree, (body.topology.dim,))))
+
+
+def facets(body, axis, at):
+    return mesh.locate_entities_boundary(body, body.topology.dim - 1, lambda x: np.isclose(x[axis], at))
+
+
+def side(body, axis, at):
+    tags = mesh.meshtags(body, body.topology.dim - 1, facets(body, axis, at), 1)
+    return ufl.Measure("ds", body, subdomain_data=tags, metadata={"quadrature_degree": 4})(1)
+
+
+def fix(V, axis, at, value=None, component=None):
+    """Prescribe a whole face, or one component on it."""
+    space = V if component is None else V.sub(component)
+    dofs = fem.locate_dofs_topological(space, V.mesh.topology.dim - 1, facets(V.mesh, axis, at))
+    if value is None:
+        value = np.zeros(V.mesh.topology.dim) if component is None else 0.0
+    return fem.dirichletbc(value if isinstance(value, fem.Constant) else np.array(value, dtype=float), dofs, space)
+
+
+def fix_boundary(u, function):
+    body, values = u.function_space.mesh, fem.Function(u.function_space)
+    values.interpolate(function)
+    d = body.topology.dim
+    body.topology.create_connectivity(d - 1, d)
+    outer = mesh.exterior_facet_indices(body.topology)
+    return fem.dirichletbc(values, fem.locate_dofs_topological(u.function_space, d - 1, outer)), values
+
+
+def internal(u, *materials):
+    v = ufl.TestFunction(u.function_space)
+    return sum(ufl.inner(material.P, ufl.grad(v)) * material.dx for material in materials)
+
+
+def solve(u, materials, bcs, loads=None, **options):
+    residual = internal(u, *materials)
+    problem = NewtonProblem(residual if loads is None else residual - loads, u, materials, bcs=bcs, **options)
+    problem.solve()
+    return problem
+
+
+def integral(form, entity_maps=None):
+    compiled = fem.form(form, entity_maps=entity_maps)
+    return compiled.mesh.comm.allreduce(fem.assemble_scalar(compiled))
+
+
+def ufl_rubber_stress(u):
+    """`support.rubber`, written in UFL."""
+    F = ufl.variable(ufl.Identity(3) + ufl.grad(u))
+    J = ufl.det(F)
+    return ufl.diff(4.0 / 2 * (J ** (-2 / 3) * ufl.inner(F, F) - 3) + 11.0 / 4 * (J**2 - 1 - 2 * ufl.ln(J)), F)
+
+
+def nodes(u):
+    """Each node's position and value."""
+    d = u.function_space.mesh.topology.dim
+    return u.function_space.tabulate_dof_coordinates()[:, :d], u.x.array.reshape(-1, d)

@@ -1,0 +1,57 @@
+"""What several test files share."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import hmx_material as hmx
+from hmx_material.md import LoadPath
+from hmx_material.md.path import predicted_cauchy
+
+ROOT = Path(__file__).parents[1]
+I = np.eye(3)
+
+
+def near_identity(rng, *shape, size=0.1):
+    return I + rng.uniform(-size, size, (*shape, 3, 3))
+
+
+def synthetic_path(model, end, rows=30, name="path"):
+    F = I + np.linspace(0, 1, rows)[:, None, None] * (np.asarray(end) - I)
+    return LoadPath(name, F, predicted_cauchy(model, F))
+
+
+def command(*words, ranks=1):
+    launcher = ["mpiexec", "-n", str(ranks)] if ranks > 1 else []
+    return [*launcher, sys.executable, *map(str, words)]
+
+
+def python(*words, ranks=1, cwd=None, status=0, **environment):
+    """Run Python in a new process, and return all that it printed."""
+    result = subprocess.run(
+        command(*words, ranks=ranks), cwd=cwd, env=os.environ | environment, capture_output=True, text=True, timeout=600
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    return result.stdout + result.stderr
+
+
+def cli(*words, **options):
+    output = python("-m", "hmx_material.cli", *words, **options)
+    assert "Traceback" not in output
+    return output
+
+
+class Uncompiled:
+    """A model that offers the protocol and nothing else."""
+
+    def __init__(self, model):
+        self.density = model.density
+        for name in ("energy", "stress", "stress_and_tangent", "in_range"):
+            setattr(self, name, getattr(model, name))
+
+
+def rubber(density=1.0):
+    return hmx.NeoHookean(shear_modulus=4.0, bulk_modulus=11.0, density=density)

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from PIL import Image
+from support import cli
+
+from hmx_material.mechanics.tangents import Moduli
+from hmx_material.validate import elastic_constants
+
+
+def demo(name, folder, size, ranks=1):
+    lines = cli("demo", name, "--out", folder, "--size", size, ranks=ranks).splitlines()
+    pairs = (line.rpartition(": ") for line in lines)
+    return {label: float(value) for label, _, value in pairs if label and value[-1].isdigit()}
+
+
+def test_the_pore_concentrates_the_stress(tmp_path):
+    figures = demo("pore", tmp_path, 0.6)
+    assert 1.7 < figures["peak von Mises stress over that"] < 2.6  # Goodier's isotropic cavity gives about 2
+    assert 0.03 * 15 < figures["mean stress on the plates, GPa"] < 0.03 * 33  # between free and confined sides
+    assert np.std(Image.open(tmp_path / "body.png")) > 30 and Image.open(tmp_path / "animation.gif").n_frames == 4
+    assert "not empty" in cli("demo", "pore", "--out", tmp_path, status=1)
+
+
+def test_the_plugin_bends_as_a_beam(tmp_path):
+    figures = demo("plugin", tmp_path, 1, ranks=2)
+    assert figures["tip deflection, mm"] == pytest.approx(figures["by beam theory, mm"], rel=0.03)
+    assert figures["reaction at the clamp, kN"] == pytest.approx(1e-3)
+
+
+def test_the_plates_fronts_obey_the_jump_conditions(tmp_path):
+    figures = demo("plate-impact", tmp_path, 0.4, ranks=2)
+    for face in ("(010)", "(110)", "(011)"):
+        assert figures[f"{face} front, km/s"] == pytest.approx(figures[f"{face} jump conditions, km/s"], rel=0.005)
+
+
+def test_the_cylinder_rebounds_with_its_energy_accounted_for(tmp_path):
+    figures = demo("cylinder-impact", tmp_path, 0.35)
+    assert 0.5 < figures["rebound speed over impact speed"] < 1
+    assert figures["sideways momentum over the initial momentum"] < 1e-12
+    assert figures["energy imbalance over the initial energy"] < 1e-3
+
+
+def test_the_polycrystals_front_is_scattered_and_a_little_faster_than_sound(model, tmp_path):
+    figures, moduli = demo("polycrystal-impact", tmp_path, 0.4, ranks=2), Moduli.of(elastic_constants(model))
+    sound = np.sqrt((moduli.bulk_hill + 4 / 3 * moduli.shear_hill) / model.density)
+    assert sound < figures["mean speed of the front, km/s"] < 1.15 * sound
+    assert figures["sideways speed behind it, over the piston's"] > 0.03

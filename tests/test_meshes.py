@@ -1,0 +1,231 @@
+import gmsh
+import meshio
+import numpy as np
+import pytest
+import ufl
+from bodies import block, integral
+from dolfinx import io, mesh
+from scipy.spatial.transform import Rotation
+
+from hmx_material import InputError
+from hmx_material.fem import read_mesh
+
+
+def volume(domain):
+    return integral(1 * ufl.dx(domain.mesh, degree=4))
+
+
+def area(domain, name):
+    dimension, facets = domain.entities(name)
+    return integral(
+        1 * ufl.ds(domain=domain.mesh, subdomain_data=mesh.meshtags(domain.mesh, dimension, facets, 1), subdomain_id=1)
+    )
+
+
+def write_msh(path, *, dimension=3, groups=True, boxes=False, **options):
+    """Two unit blocks side by side."""
+    gmsh.initialize(readConfigFiles=False, interruptible=False)
+    for name, value in (
+        {"General.Terminal": 0, "Mesh.MeshSizeMin": 0.5} | {f"Mesh.{k}": v for k, v in options.items()}
+    ).items():
+        gmsh.option.setNumber(name, value)
+    occ = gmsh.model.occ
+    parts = [
+        (dimension, occ.addBox(x, 0, 0, 1, 1, 1) if dimension == 3 else occ.addRectangle(x, 0, 0, 1, 1)) for x in (0, 1)
+    ]
+    occ.fragment(parts[:1], parts[1:])
+    occ.synchronize()
+    if groups:
+        face = gmsh.model.getEntitiesInBoundingBox(-0.1, -0.1, -0.1, 0.1, 1.1, 1.1, dimension - 1)[0][1]
+        for d, tags, name in ((dimension, [1], "Left"), (dimension, [1, 2], "both"), (dimension - 1, [face], "base")):
+            gmsh.model.addPhysicalGroup(d, tags, name=name)
+    if boxes:
+        gmsh.model.mesh.setTransfiniteAutomatic(parts[:1] if boxes == "half" else [])
+    gmsh.model.mesh.generate(dimension)
+    gmsh.write(str(path))
+    gmsh.finalize()
+    return path
+
+
+@pytest.mark.parametrize(("version", "binary"), [(2.2, 0), (2.2, 1), (4.1, 0), (4.1, 1)])
+@pytest.mark.parametrize(
+    ("dimension", "boxes", "order"),
+    [(3, False, 1), (3, False, 2), (3, True, 1), (3, True, 2), (2, False, 2), (2, True, 1)],
+)
+def test_gmsh_files(tmp_path, version, binary, dimension, boxes, order):
+    options = {
+        "dimension": dimension,
+        "boxes": boxes,
+        "MshFileVersion": version,
+        "Binary": binary,
+        "ElementOrder": order,
+    }
+    domain = read_mesh(write_msh(tmp_path / "a.msh", **options), scale=2)
+    assert volume(domain) == pytest.approx(2 * 2**dimension) and domain.mesh.geometry.cmaps[0].degree == order
+    assert [area(domain, "BASE"), area(domain, "xmax")] == pytest.approx([2 ** (dimension - 1)] * 2)
+    assert mesh.compute_midpoints(domain.mesh, dimension, domain.cells("left"))[:, 0].max() < 2
+    assert len(domain.cells("left")) < len(domain.cells("both")) == len(domain.cells("all"))
+    assert volume(read_mesh(write_msh(tmp_path / "b.msh", groups=False, **options))) == pytest.approx(2)
+
+
+def test_bad_gmsh_files_are_refused_with_the_cause(tmp_path):
+    file = write_msh(tmp_path / "a.msh")
+    with pytest.raises(InputError, match="no region of cells 'lft'; it has Left, both, all"):
+        read_mesh(file).cells("lft")
+    whole, marker = file.read_bytes(), tmp_path / "ran"
+    script = f'Printf("x") > "{marker}";\n'
+    file.with_suffix(".msh.opt").write_text(script)
+    read_mesh(file)
+    for content, cause in (
+        (whole[: len(whole) // 2], "truncated"),
+        (script.encode(), "MeshFormat"),
+        (whole[:900] + whole[1900:], "damaged"),
+    ):
+        file.write_bytes(content)
+        with pytest.raises(InputError, match=cause):
+            read_mesh(file)
+    assert not marker.exists()
+    for options, cause in (
+        ({"dimension": 2, "boxes": "half"}, "mixes cell types"),
+        ({"ElementOrder": 3}, "Tetrahedron 20"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            read_mesh(write_msh(file, **options))
+
+
+def test_an_inverted_cell_is_refused(tmp_path):
+    points = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 1.0]])
+    cells = [("tetra", np.array([[0, 1, 2, 3], [1, 2, 3, 4]]))]
+    meshio.write_points_cells(tmp_path / "a.xdmf", points, cells)
+    assert volume(read_mesh(tmp_path / "a.xdmf")) == pytest.approx(1 / 2)
+    points[4] = 0.1
+    meshio.write_points_cells(tmp_path / "a.xdmf", points, cells)
+    with pytest.raises(InputError, match="inverted or flat, the first at"):
+        read_mesh(tmp_path / "a.xdmf")
+
+
+@pytest.mark.parametrize("encoding", ["HDF5", "ASCII"])
+@pytest.mark.parametrize("shape", ["tetrahedron", "hexahedron"])
+def test_xdmf_from_dolfinx(tmp_path, shape, encoding):
+    body = block(shape, curved=encoding == "HDF5")
+    body.topology.create_connectivity(2, 3)
+    marked = {"grains": (3, np.array([0, 3])), "faces": (2, mesh.exterior_facet_indices(body.topology)[:3])}
+    with io.XDMFFile(body.comm, tmp_path / "a.xdmf", "w", encoding=getattr(io.XDMFFile.Encoding, encoding)) as file:
+        file.write_mesh(body)
+        for name, (dimension, entities) in marked.items():
+            tags = mesh.meshtags(body, dimension, entities, 7)
+            tags.name = name
+            file.write_meshtags(tags, body.geometry)
+    domain = read_mesh(tmp_path / "a.xdmf")
+    assert volume(domain) == pytest.approx(integral(1 * ufl.dx(body, degree=4)))
+    for found, expected in (
+        ((3, domain.cells("grains=7")), marked["grains"]),
+        (domain.entities("faces=7"), marked["faces"]),
+    ):
+        centres = mesh.compute_midpoints(domain.mesh, *found), mesh.compute_midpoints(body, *expected)
+        np.testing.assert_allclose(*(points.sum(axis=0) for points in centres))
+
+
+ASSEMBLY = """*Heading
+** Two copies of a cube; the second is moved, then turned.
+*Part, name=Cube
+*NODE
+11, 0, 0, 0\n12, 1, 0, 0\n13, 1, 1, 0\n14, 0, 1, 0\n15, 0, 0, 1\n16, 1, 0, 1\n17, 1, 1, 1\n18, 0, 1, 1
+*Element, type=C3D8R, elset=Solid
+5, 11, 12, 13, 14,
+15, 16, 17, 18
+*Nset, nset=Bottom, generate
+11, 14, 1
+*End Part
+*Assembly, name=Assembly
+*Instance, name=A, part=Cube
+*End Instance
+*Instance, name=B, part=Cube
+3, 0, 0
+0, 0, 0, 0, 0, 1, 90
+*End Instance
+*Nset, nset=Corner, instance=B
+17,
+*Elset, elset=_top, internal, instance=B
+5,
+*Surface, type=ELEMENT, name=Top
+_top, S2
+*End Assembly
+"""
+
+
+def test_an_abaqus_assembly(tmp_path):
+    (file := tmp_path / "a.INP").write_text(ASSEMBLY)
+    domain = read_mesh(file)
+    assert [volume(domain), area(domain, "bottom"), area(domain, "a.bottom")] == pytest.approx([2, 2, 1])
+    for entities, centre in (
+        ((3, domain.cells("B")), [-0.5, 3.5, 0.5]),
+        (domain.entities("top"), [-0.5, 3.5, 1]),
+        (domain.entities("corner"), [-1, 4, 1]),
+    ):
+        np.testing.assert_allclose(mesh.compute_midpoints(domain.mesh, *entities), [centre])
+    for text, cause in (
+        (ASSEMBLY + "*Tie, name=glue\n", "TIE"),
+        (ASSEMBLY.replace("C3D8R", "C3D6"), "C3D6"),
+        (ASSEMBLY.replace("18, 0, 1, 1", ""), "node 18 is used but never defined"),
+        (ASSEMBLY[: ASSEMBLY.index("*Instance, name=B")], "truncated"),
+    ):
+        file.write_text(text)
+        with pytest.raises(InputError, match=cause):
+            read_mesh(file)
+
+
+def test_second_order_abaqus_cells(tmp_path):
+    cells = meshio.read(write_msh(tmp_path / "a.msh", groups=False, ElementOrder=2))
+    rows = [(cells.points.tolist(), "*Node"), ((cells.cells_dict["tetra10"] + 1).tolist(), "*Element, type=C3D10")]
+    text = "".join(
+        card + "".join(f"\n{n}, {str(row)[1:-1]}" for n, row in enumerate(table, 1)) + "\n" for table, card in rows
+    )
+    (tmp_path / "a.inp").write_text(text)
+    assert volume(read_mesh(tmp_path / "a.inp")) == pytest.approx(2)
+
+
+@pytest.mark.parametrize(
+    ("version", "label", "inverse"),
+    [("2.2.2", "active", False), ("2.3", "passive", False), ("2.3", "active", True), ("2.2.2", "passive", True)],
+)
+def test_nepers_conventions(tmp_path, version, label, inverse):
+    file = write_msh(tmp_path / "a.msh", groups=False, MshFileVersion=2.2)
+    orientations = f"$ElsetOrientations\n2 rodrigues:{label}\n1 0 0 1\n2 0 0 0\n$EndElsetOrientations\n"
+    file.write_text(f"{file.read_text()}$MeshVersion\n{version}\n$EndMeshVersion\n{orientations}")
+    domain = read_mesh(file)
+    left = mesh.compute_midpoints(domain.mesh, 3, domain.cells("all"))[:, 0] < 1
+    expected = Rotation.from_rotvec(np.outer(left, [0, 0, -90 if inverse else 90]), degrees=True)
+    np.testing.assert_allclose(domain.orientations, expected.as_matrix(), atol=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "size", "face"),
+    [
+        ("box_22.msh", 1105, 1, "top"),
+        ("sphere_tet10_41.msh", 722, np.pi / 6, None),
+        ("cylinder_2d_binary_41.msh", 293, 50 - np.pi / 2, None),
+        ("neper_n20_old_active.msh", 2201, 1, "x0"),
+        ("neper_n2_c3d4.inp", 257, 1, "y1"),
+        ("abaqus_two_instances.inp", 180, None, None),
+    ],
+)
+def test_other_peoples_meshes_run_whole(samples, tmp_path, name, cells, size, face):
+    from hmx_material.fem.case import Case, run_case
+
+    domain = read_mesh(file := samples / "meshes" / name)
+    assert len(domain.cells("all")) == cells
+    assert size is None or volume(domain) == pytest.approx(size, rel=2e-3)
+    assert face is None or area(domain, face) == pytest.approx(1)
+    velocity = ["10 m/s", 0, 0][: domain.mesh.topology.dim]
+    table = {"mesh": {"file": file, "unit": "mm"}, "material": {"velocity": velocity}, "dynamic": {"duration": "10 ns"}}
+    summary = run_case(Case.check(table | {"output": {"pictures": False, "frames": 1}}, source=name), tmp_path)
+    kinetic = next(value for key, value in summary["last"].items() if key.startswith("kinetic"))
+    assert kinetic == pytest.approx(1.889 * volume(domain) * 0.01**2 / 2, rel=1e-4)
+
+
+def test_a_neper_grain_has_its_own_orientation(samples):
+    domain = read_mesh(samples / "meshes/neper_n20_old_active.msh")
+    vector = np.array([0.441042954395, 0.731096527047, -0.307369633254])
+    turn = Rotation.from_rotvec(2 * np.arctan(np.linalg.norm(vector)) * vector / np.linalg.norm(vector)).as_matrix()
+    assert np.abs(domain.orientations[domain.cells("poly2")] - turn).max() < 1e-12

@@ -1,0 +1,76 @@
+import ast
+import re
+import shutil
+import subprocess
+
+import pytest
+from support import ROOT, cli, python
+
+LAYERS = [{"mechanics"}, {"kernel"}, {"model"}, {"md"}, {"validate", "fem"}, {"learn"}, {"cli"}]
+HOMES = {"torch": "learn", "numba": "kernel"} | dict.fromkeys(("dolfinx", "ufl", "basix", "petsc4py", "mpi4py"), "fem")
+
+
+def imports(file):
+    for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+def test_imports_follow_the_flow_of_data():
+    level = {name: index for index, names in enumerate(LAYERS) for name in names}
+    files = [file for file in (ROOT / "hmx_material").rglob("*.py") if file != ROOT / "hmx_material/__init__.py"]
+    assert len(files) > 50
+    for file in files:
+        part = file.relative_to(ROOT / "hmx_material").parts[0]
+        for package, *names in imports(file):
+            assert HOMES.get(package, part) == part, f"{file} imports {package}"
+            if package == "hmx_material" and names[0] in level and names[0] != part:
+                assert level[names[0]] < level.get(part, -1), f"{file} imports {names[0]}"
+                assert (part, names[0]) != ("learn", "fem"), file
+
+
+def examples(page):
+    """A page's Python, which runs as one program, and the files that it shows: those whose first line names them."""
+    blocks = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
+    files = {name[1]: text for kind, text in blocks if kind == "toml" and (name := re.match(r"# (\S+\.toml)\n", text))}
+    return "".join(text for kind, text in blocks if kind == "python"), files
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_the_manuals_examples_run_and_its_links_hold(page, tmp_path):
+    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
+        assert (page.parent / target).exists(), target
+    program, files = examples(page)
+    for name, text in files.items():
+        (tmp_path / name).write_text(text, "utf-8")
+    if "case.toml" in files:
+        assert "the results are in" in cli("run", "case.toml", cwd=tmp_path)
+    if program:
+        (tmp_path / "example.py").write_text(program, "utf-8")
+        assert "Warning" not in python("example.py", cwd=tmp_path)
+
+
+def test_the_wheel_works_outside_the_checkout_with_and_without_its_optional_parts(tmp_path):
+    python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT)
+    site = tmp_path / "site"
+    python("-m", "pip", "install", "--no-deps", "--no-index", "--target", site, *tmp_path.glob("*.whl"))
+    options = {"cwd": tmp_path, "PYTHONPATH": str(site)}
+    where = "from hmx_material.files import bundled; print(*bundled('training').glob('lammps/in.*'))"
+    assert f"{site}/hmx_material/bundled/training/lammps/in.deform" in python("-c", where, **options)
+    assert "(010) front, km/s: 3." in cli("demo", "plate-impact", "--size", 0.25, **options)
+    assert python("-c", examples(ROOT / "README.md")[0], **options)
+
+    hide = "import sys; sys.modules.update(dict.fromkeys('torch dolfinx ufl basix mpi4py petsc4py matplotlib'.split()))"
+    main = f"{hide}; from hmx_material.cli import main; main()"
+    assert "2/m" in python("-c", main, "info", **options)
+    assert "conda install" in python("-c", main, "demo", status=1, **options)
+    assert '".[train]"' in python("-c", main, "train", "own-md", status=1, **options)
+
+
+def test_make_says_what_to_install(tmp_path):
+    for name in ("Makefile", "environment.yml", "pyproject.toml"):
+        shutil.copy(ROOT / name, tmp_path)
+    result = subprocess.run(["make", "demo", "CONDA="], cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode and "micromamba, mamba or conda" in result.stderr
