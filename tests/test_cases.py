@@ -13,10 +13,12 @@ import pytest
 import pyvista
 from hypothesis import given
 from hypothesis import strategies as st
+from mpi4py import MPI
 from support import ROOT, cli, command, rubber
 
 from hmx_material import InputError, OutOfRangeError
 from hmx_material.fem.case import Case, run_case
+from hmx_material.fem.case.build import Body
 from hmx_material.fem.case.schema import Dynamic
 
 STATIC = """
@@ -113,6 +115,26 @@ def test_a_plane_case_with_a_piston_and_a_traction(case):
     assert last["momentum y [mN s/mm]"] == pytest.approx(0.01 * 0.3)
 
 
+def test_fixes_hold_every_node_of_their_region_once_and_may_not_disagree(case):
+    squeeze = """
+    mesh = { box = ["1 mm", "1 mm", "1 mm"], cells = [2, 2, 2] }
+    fix = [{ region = "all", components = "yz" }, { region = "xmin" }, { region = "xmax", displacement = ["-50 um", 0, 0] }]
+    static = {}
+    output = { pictures = false }
+    """
+    last = run_case(case(squeeze))["last"]
+    for axis in "xyz":
+        assert sum(last[f"reaction fix{n} {axis} [kN]"] for n in (1, 2, 3)) == pytest.approx(0, abs=1e-7)
+    with pytest.raises(InputError, match=r"fix\[3\]: it shares nodes .* along x"):
+        run_case(case(squeeze.replace('"xmin"', '"zmin"')), overwrite=True)
+
+
+def test_random_grains_differ_and_a_time_step_is_kept(case):
+    body = Body(Case.read(case(IMPACT.replace('region = "grain*"', ""))), MPI.COMM_WORLD)
+    assert len(np.unique(body.materials[0].elements.data.rotation[:, 0, 0])) == 4
+    assert run_case(case(IMPLICIT.replace("20 ns", "50 ns")))["steps"] == 4
+
+
 def test_a_case_as_people_type_it(case):
     typed = IMPACT.replace("[mesh]", "[Mesh]").replace("[[wall]]", "[WALL]").replace('"random"', '"Random"')
     typed = typed.replace('"-50 m/s"', '"−0.05km/s"').replace('"1 us"', '" 1 µs"').replace("\n", "\r\n")
@@ -158,7 +180,7 @@ def test_results_are_not_overwritten_unasked(case, tmp_path):
     for text, options, cause in (
         (STATIC, {}, "holds results already"),
         (STATIC.replace("20 kbar", "10 kbar"), {"resume": True}, "another case"),
-        (STATIC.replace("xmin", "left"), {"overwrite": True}, "no boundary 'left'"),
+        (STATIC.replace("xmin", "left"), {"overwrite": True}, "no region 'left'"),
         (STATIC.replace('components = "z"', 'components = "x"'), {"overwrite": True}, "unconstrained"),
     ):
         with pytest.raises(InputError, match=cause):
@@ -248,6 +270,6 @@ def test_an_interrupt_ends_the_command(case, tmp_path, ranks):
 
 
 def test_more_ranks_than_cells_and_an_error_under_mpi(case, tmp_path):
-    cli("run", case(STATIC), ranks=3)
+    cli("run", case(STATIC.replace("[2, 1, 1]", "[1, 1, 1]")), ranks=3)
     assert histories(tmp_path / "case-results")["corner pressure [GPa]"].iloc[-1] == pytest.approx(2)
     assert cli("run", case(STATIC), ranks=2, status=1).count("holds results already") == 1

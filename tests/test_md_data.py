@@ -127,6 +127,16 @@ def test_the_wrong_sign_is_refused(tmp_path):
     np.testing.assert_allclose(fixed.cauchy, path.cauchy, atol=1e-6)
 
 
+def test_an_early_fracture_has_the_right_sign_and_a_prestress_is_refused(tmp_path):
+    path = synthetic_path(rubber(), np.diag([1.3, 1, 1]), rows=300)
+    path.cauchy[35:] = 0
+    path.write_csv(tmp_path / "a.csv")
+    assert 15 < len(Source(files=tmp_path / "a.csv", cut=True).load().training[0]) < 35
+    path.without_offset(0.5).write_csv(tmp_path / "a.csv")
+    with pytest.raises(InputError, match="at F = I"):
+        Source(files=tmp_path / "a.csv").load()
+
+
 def test_the_papers_paths_and_preset():
     campaign = Campaign(preset="paper", paper_paths=True, cutoff=10)
     jobs = {run.name: campaign.job(run)[1] for run in campaign.runs}
@@ -174,5 +184,8 @@ def test_a_failed_run_leaves_no_table_and_the_others_go_on(tmp_path):
     with pytest.raises(SolveError, match="bad: ERROR: Lost atoms"):
         run_campaign(campaign, tmp_path / "md", lammps=str(launcher), jobs=2)
     assert [file.name for file in (tmp_path / "md").glob("*.txt")] == ["good.txt"]
+    (tmp_path / "in.deform").write_text("the user's own")
+    with pytest.raises(InputError, match="in.deform exists"):
+        run_campaign(campaign, tmp_path, lammps=str(launcher))
     with pytest.raises(InputError, match="make lammps"):
         run_campaign(campaign, tmp_path / "md", lammps="no-such-lammps")

@@ -3,12 +3,13 @@ import meshio
 import numpy as np
 import pytest
 import ufl
-from bodies import block, integral
-from dolfinx import io, mesh
+from bodies import block, displacement, integral, solve
+from dolfinx import fem, io, mesh
 from scipy.spatial.transform import Rotation
+from support import rubber
 
 from hmx_material import InputError
-from hmx_material.fem import read_mesh
+from hmx_material.fem import Material, read_mesh
 
 
 def volume(domain):
@@ -164,6 +165,11 @@ def test_an_abaqus_assembly(tmp_path):
         (domain.entities("corner"), [-1, 4, 1]),
     ):
         np.testing.assert_allclose(mesh.compute_midpoints(domain.mesh, *entities), [centre])
+    u = displacement(domain.mesh)
+    assert len(domain.dofs("corner", u.function_space)) == 1
+    clamp = fem.dirichletbc(np.zeros(3), domain.dofs("a.bottom", u.function_space), u.function_space)
+    with pytest.raises(InputError, match=r"one of the mesh's 2 bodies, around \[-0.5, 3.5, 0.5\], is unconstrained"):
+        solve(u, [Material(u, rubber())], [clamp])
     for text, cause in (
         (ASSEMBLY + "*Tie, name=glue\n", "TIE"),
         (ASSEMBLY.replace("C3D8R", "C3D6"), "C3D6"),

@@ -130,6 +130,42 @@ def test_missing_tilts_are_zero_only_if_the_log_or_the_user_says_so(read):
         np.testing.assert_allclose(path.F, PATH.F * I)
 
 
+def test_only_real_runs_and_relaxed_rows_are_taken(read):
+    rows, stats = thermo_rows(), "Loop time of 1\n\n99% CPU use\n\nMinimization stats:\n"
+    unrelaxed = [[*row[:7], *["7"] * 6] for row in rows]
+    text = "LAMMPS (22 Jul 2025)\nunits metal\nStep 1 equilibrate\n"
+    text += "".join(one_line(pair) + stats for pair in zip(unrelaxed, rows, strict=True))
+    assert len(read(text)) == 24
+    assert_is_the_path(read(text, relaxed_only=True))
+    assert_is_the_path(read(text, runs=5, relaxed_only=True, reference=to_voigt(BOX, "lammps")), [4])
+
+
+def test_logs_that_could_be_misread_are_refused(read):
+    rows = thermo_rows()
+    small, averaged = (
+        [["0", "5", "5", "5", *["0"] * 9]],
+        "# Time-averaged data for fix 1\n# " + one_line(rows, NAMES[1:]),
+    )
+    strains = ["Step", *(f"v_{symbol}{ij}" for symbol in "es" for ij in ("xx", "yy", "zz", "xy", "xz", "yz"))]
+    for text, options, cause in (
+        (log(one_line(small), one_line(rows)), {}, "replicate"),
+        (log(one_line([rows[0], rows[1], rows[1]])), {}, "fix print"),
+        (log(one_line(rows, strains)), {"units": "GPa"}, "either stress"),
+        (log(one_line(rows), one_line(rows, ["Step", "Temp", *NAMES[2:]])), {"columns": {"lx": 2}}, "ambiguous"),
+        (averaged, {"units": "metal"}, "missing"),
+        (averaged, {"units": "metal", "columns": NAMES[1:]}, "12 columns are named"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            read(text, **options)
+
+
+def test_of_two_stresses_the_named_one_is_read_and_a_footer_is_not(read):
+    rows = csv_rows(F=PATH.F, sigma=0 * PATH.cauchy, S=np.linalg.solve(PATH.F, PATH.piola))
+    assert_is_the_path(read(joined(rows), stress="second-piola"))
+    with pytest.warns(UserWarning, match="dropped 1 row"):
+        assert_is_the_path(read(joined([["t", *ROWS[0]], *(["1", *row] for row in ROWS[1:]), ["Average", *ROWS[3]]])))
+
+
 def csv_rows(**columns):
     names = [
         f"{symbol}{i + 1}{j + 1}" + " (GPa)" * (symbol not in "FE") for symbol in columns for i, j in np.ndindex(3, 3)

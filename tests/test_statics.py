@@ -1,3 +1,5 @@
+import signal
+
 import basix.ufl
 import numpy as np
 import pytest
@@ -161,7 +163,12 @@ def test_cooks_membrane(degree, table):
         u = displacement(body, degree)
         V = u.function_space
         bcs = [fix(V, 0, 0), fix(V, 2, 0, component=2), fix(V, 2, 1, component=2)]
-        solve(u, [Material(u, hmx.NeoHookean(0.4225, 0.915417))], bcs, ufl.TestFunction(V)[1] / 16 * side(body, 0, 48))
+        solve(
+            u,
+            [Material(u, hmx.NeoHookean(0.4225, 0.915417, 1.0))],
+            bcs,
+            ufl.TestFunction(V)[1] / 16 * side(body, 0, 48),
+        )
         points, values = nodes(u)
         assert float(f"{values[np.isclose(points[:, :2], [48, 52]).all(axis=1), 1].mean():.4g}") == expected
 
@@ -304,6 +311,26 @@ def test_no_load_a_tiny_load_and_a_repeated_solve_converge(model):
         )
 
 
+def test_a_penalty_support_does_not_hide_the_residual(model):
+    u = displacement(body := block())
+    v = ufl.TestFunction(u.function_space)
+    solve(u, [Material(u, model)], [], 0.1 * v[0] * side(body, 0, 1) - 1e12 * ufl.dot(u, v) * side(body, 0, 0))
+    held = fem.Function(u.function_space)
+    solve(held, [Material(held, model)], pulled(u)[:1], 0.1 * v[0] * side(body, 0, 1))
+    np.testing.assert_allclose(u.x.array, held.x.array, atol=1e-9)
+
+
+def test_an_interrupt_passes_through_petsc_and_the_problem_survives():
+    u, solid, calls = displacement(block()), Uncompiled(rubber()), []
+    solid.stress = lambda F: (
+        calls.append(0) or (len(calls) == 4 and signal.raise_signal(signal.SIGINT)) or rubber().stress(F)
+    )
+    problem = NewtonProblem(internal(u, material := Material(u, solid)), u, [material], bcs=pulled(u))
+    with pytest.raises(KeyboardInterrupt):
+        problem.solve()
+    assert not u.x.array.any() and problem.solve().x.array.max() > 0.039
+
+
 def test_mistakes_are_named(model):
     u = displacement(body := block())
     V, crystal = u.function_space, Material(u, model)
@@ -316,6 +343,8 @@ def test_mistakes_are_named(model):
         (lambda: solve(u, [crystal], pulled(displacement(body))), "another function space"),
         (lambda: solve(u, [crystal], pulled(u, (np.nan, 0, 0))), "not finite"),
         (lambda: NewtonProblem(internal(u, crystal), fem.Function(V), [crystal]), "another function"),
+        (lambda: solve(u, [crystal, Material(u, model, cells=[0])], pulled(u)), "cell . at .* has 2"),
+        (lambda: solve(u, [Material(u, model, cells=[0])], pulled(u)), "cell . at .* has 0"),
         (lambda: Material(u, model, cells=[]), "no cells"),
         (lambda: Material(u, model, cells=[99]), "cell indices"),
         (lambda: Material(u, model, orientation=Rotation.random(3)), "3 orientations for 8 cells"),

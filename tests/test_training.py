@@ -43,7 +43,13 @@ def recipe(tmp_path, rng):
 
 @pytest.mark.parametrize("laue_class", ["-1", "2/m", "-3m", "m-3m"])
 def test_the_default_network_against_autograd_and_its_export(laue_class, rng):
-    network = ShallowNetwork(3, rotations(laue_class), stiffness=7.0, strain=0.1)
+    network = ShallowNetwork(
+        "green+J" if laue_class == "m-3m" else "balanced",
+        3,
+        rotations(laue_class),
+        stiffness=7.0,
+        F=torch.tensor(near_identity(rng, 9)),
+    )
     parameters = network.initial(torch.Generator().manual_seed(0))
     parameters += 0.1 * torch.tensor(rng.normal(size=len(parameters)))
     F, directions = near_identity(rng, 4), rng.normal(size=(4, 2, 3, 3))

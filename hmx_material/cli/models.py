@@ -81,7 +81,10 @@ def validate(
         raise InputError(f"the report's name must end in .html, and {page} does not")
     refuse_to_overwrite([page, page.with_suffix(".json")], overwrite)
     page.parent.mkdir(parents=True, exist_ok=True)
-    paths = scoring_paths([s.load() for s in Recipe.read(_recipe_file(data)).data]) if data else _default_paths(loaded)
+    datasets = [source.load() for source in Recipe.read(_recipe_file(data)).data] if data else []
+    for text in (text for dataset in datasets for text in dataset.notes):
+        say(text)
+    paths = scoring_paths(datasets) if data else _default_paths(loaded)
     report = validate(loaded, **paths)
     report.write(page)
     _conclude(report, page)

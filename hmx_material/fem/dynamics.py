@@ -12,6 +12,7 @@ from dolfinx import fem, la
 from hmx_material.arrays import Array
 from hmx_material.errors import InputError, SolveError
 from hmx_material.fem.constraints import Constraints
+from hmx_material.fem.forms import compilable
 from hmx_material.fem.material import Material, check_cover, check_materials
 from hmx_material.fem.parallel import one_thread_each, together, total
 from hmx_material.fem.system import check_linear_form
@@ -44,7 +45,7 @@ class Loads:
     def __init__(self, form: ufl.Form, u: fem.Function) -> None:
         check_linear_form(form, u, "loads")
         self._constants, self._varies = form.constants(), bool(form.coefficients())
-        self._form, self.last = fem.form(form), np.zeros_like(u.x.array)
+        self._forms, self.last = fem.form(compilable(form.integrals())), np.zeros_like(u.x.array)
         self._seen: list[bytes] | None = None
 
     def __call__(self) -> Array:
@@ -52,7 +53,8 @@ class Loads:
         values = [constant.value.tobytes() for constant in self._constants]
         if self._varies or values != self._seen:
             self.last[:], self._seen = 0, values
-            fem.assemble_vector(self.last, self._form)
+            for form in self._forms:
+                fem.assemble_vector(self.last, form)
         return self.last
 
 

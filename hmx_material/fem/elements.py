@@ -153,7 +153,7 @@ class Elements:
         return TableLaw(*(tiled(np.asarray(part, dtype=float).reshape(-1, *shape)) for part, shape in shapes))
 
     def add_force(self, force: Array, viscosity: Viscosity | None = None) -> Watch:
-        watch = add_internal_force(self.law(), self.data, self.u.values, viscosity, force)
+        watch = Watch(*add_internal_force(self.law(), self.data, self.u.values, viscosity, force))
         if watch.inverted >= 0:
             raise self._inverted(watch.inverted)
         return watch

@@ -27,13 +27,10 @@ def materials_in(expression: Any, materials: Sequence[Material]) -> list[Materia
 
 
 def split_residual(residual: ufl.Form, materials: Sequence[Material]) -> tuple[list[Material], list[ufl.Form]]:
-    """The materials whose term is just inner(P, grad(v)) * dx, and forms for all else.
-
-    Terms on a material's cells go in a form of their own, since dolfinx takes one table of subdomains for a form.
-    """
+    """The materials whose term is just inner(P, grad(v)) * dx, and forms for all else."""
     (test,) = residual.arguments()
     plain: list[Material] = []
-    rest: dict[int, list[ufl.Integral]] = {}
+    rest: list[ufl.Integral] = []
     for integral in residual.integrals():
         for term in _terms(integral.integrand()):
             used = materials_in(term, materials)
@@ -46,6 +43,13 @@ def split_residual(residual: ufl.Form, materials: Sequence[Material]) -> tuple[l
                 if term in (ufl.inner(P, gradient), ufl.inner(gradient, P)):
                     plain.append(used[0])
                     continue
-            table = integral.subdomain_data() if is_cell else None
-            rest.setdefault(id(table), []).append(integral.reconstruct(integrand=term))
-    return plain, [ufl.Form(integrals) for integrals in rest.values()]
+            rest.append(integral.reconstruct(integrand=term))
+    return plain, compilable(rest)
+
+
+def compilable(integrals: Sequence[ufl.Integral]) -> list[ufl.Form]:
+    """dolfinx takes one table of subdomains for a form, so integrals over other tables go in forms of their own."""
+    groups: dict[int, list[ufl.Integral]] = {}
+    for integral in integrals:
+        groups.setdefault(id(integral.subdomain_data()), []).append(integral)
+    return [ufl.Form(group) for group in groups.values()]

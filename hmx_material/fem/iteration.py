@@ -1,6 +1,5 @@
 """Newton's method for one load step, in PETSc's SNES."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,7 +39,8 @@ class Iteration:
     def __init__(
         self, system: System, u: Displacement, dofs: Indices, rtol: float, max_iterations: int, options: dict[str, Any]
     ) -> None:
-        self.system, self.u, self.dofs, self.rtol = system, u, dofs, rtol
+        self.system, self.u, self.dofs = system, u, dofs
+        self.rtol, self._atol = float(options.get("snes_rtol", rtol)), float(options.get("snes_atol", 0))
         self.inertia: Array | None = None
         self.anchor = self.offset = np.zeros(system.owned)
         linear_options = {key: value for key, value in options.items() if not key.startswith("snes_")}
@@ -50,7 +50,8 @@ class Iteration:
             {k: options[k] for k in options.keys() - linear_options},
         )
         self._x, self._work = system.matrix.createVecs()
-        self._noise: float | None = None  # the norm of the residual's round-off, for each unit of displacement
+        self._stiffness = 0.0  # of a typical dof: the geometric mean, which a few penalty springs do not sway
+        self._is_held = False
 
     @property
     def _owned(self) -> Array:
@@ -77,11 +78,17 @@ class Iteration:
     def _constrain(self) -> None:
         matrix = self.system.matrix
         diagonal = np.abs(matrix.getDiagonal(self._work).array_r[self.u.node_dofs[: self.u.owned_nodes].ravel()])
+        diagonal = diagonal[diagonal > 0]
         scale = float(largest(self.u.comm, diagonal.max(initial=0))) or 1.0
         matrix.zeroRowsColumns(matrix.owner_range[0] + self.dofs, scale)
-        if self._noise is None and self.inertia is None:
-            check_held(matrix, self.u)
-        self._noise = 4 * np.finfo(float).eps * self._norm(diagonal)
+        self._stiffness = float(np.exp(np.divide(*total(self.u.comm, [np.log(diagonal).sum(), len(diagonal)]))))
+
+    def check_held(self) -> None:
+        """Raise if a static body is free to move rigidly."""
+        self.imbalance()
+        self._assemble()
+        self._constrain()
+        check_held(self.system.matrix, self.u)
 
     def _start(self, prescribed: Array, guess: Array | None) -> tuple[Array, float, bool]:
         """Assemble at the better of the present state and the guess.
@@ -122,33 +129,28 @@ class Iteration:
             step.failure = str(error)
             return step
         self._constrain()
-        reach = self.u.size / self.u.space.dofmap.index_map.size_global ** (1 / self.u.dimension)
+        if not self._is_held and self.inertia is None:
+            check_held(self.system.matrix, self.u)
+            self._is_held = True
+        # The displacement's round-off: F = I + ∇u rounds on the scale of a cell, and u on its own.
+        nodes = self.u.space.dofmap.index_map.size_global
+        reach = self.u.size / nodes ** (1 / self.u.dimension)
         reach += largest(self.u.comm, np.abs(self.u.values[self.u.node_dofs]).max(initial=0))
-        tolerance = max(self.rtol * first, (self._noise or 0) * reach)
-        errors: list[BaseException] = []
+        round_off = 4 * np.finfo(float).eps * reach * np.sqrt(nodes * self.u.dimension)
+        tolerance = max(self.rtol * first, self._atol, self._stiffness * round_off)
         pending = [residual]
 
-        def guarded(callback: Callable[..., None]) -> Callable[..., None]:
-            """An exception must not unwind through PETSc."""
-
-            def wrapped(*args: Any) -> None:
-                try:
-                    callback(*args)
-                except BaseException as error:
-                    errors.append(error)
-
-            return wrapped
-
         def evaluate(snes: PETSc.SNES, x: PETSc.Vec, b: PETSc.Vec) -> None:
-            b.set(np.inf)
-            if not pending and not errors:
+            if not pending:
                 state = x.array_r.copy()
                 state[self.dofs] = prescribed
                 self.move_to(state)
-                pending.append(self.imbalance())
-            if pending:
-                b.array[:] = pending.pop()
+            try:
+                b.array[:] = pending.pop() if pending else self.imbalance()
                 b.array[self.dofs] = 0
+            except DeformationError as error:
+                step.failure = str(error)
+                b.set(np.inf)
 
         def linearise(snes: PETSc.SNES, *_: Any) -> None:
             # A linear tolerance that shrinks with the residual keeps the convergence quadratic, and wastes no digits.
@@ -162,14 +164,15 @@ class Iteration:
             step.residuals.append(norms[2])
             if norms[2] <= tolerance and (iteration or not moves):
                 return PETSc.SNES.ConvergedReason.CONVERGED_FNORM_RELATIVE
-            if iteration and norms[1] <= 1e-14 * norms[0] and norms[2] < 1e-4 * first:  # round-off in another field
+            in_another_field = norms[1] <= 1e-14 * norms[0] and norms[2] < 1e-4 * first
+            if iteration and (norms[1] <= 10 * round_off or in_another_field):  # the step is down to round-off
                 return PETSc.SNES.ConvergedReason.CONVERGED_SNORM_RELATIVE
             return PETSc.SNES.ConvergedReason.DIVERGED_MAX_IT if iteration >= snes.max_it else 0
 
         snes = PETSc.SNES().create(self.u.comm)
         snes.setOptionsPrefix("hmx_newton_")
-        snes.setFunction(guarded(evaluate), self._x.duplicate())
-        snes.setJacobian(guarded(linearise), self.system.matrix)
+        snes.setFunction(evaluate, self._x.duplicate())
+        snes.setJacobian(linearise, self.system.matrix)
         snes.setConvergenceTest(converged)
         snes.getKSP().setType("preonly")
         snes.getKSP().getPC().setType("python")
@@ -177,24 +180,24 @@ class Iteration:
         defaults = {"snes_linesearch_type": "none", "snes_max_it": self._max_iterations}
         with applied(defaults | self._snes_options, snes.getOptionsPrefix()):
             snes.setFromOptions()
-        self._x.array[:] = self._owned
-        snes.solve(None, self._x)
+        x = self._x.duplicate()
+        x.array[:] = self._owned
+        try:
+            snes.solve(None, x)
+        except PETSc.Error as error:  # petsc4py wraps what our callbacks raise, an interrupt included
+            cause: BaseException = error
+            while isinstance(cause, PETSc.Error) and cause.__cause__:
+                cause = cause.__cause__
+            raise cause from None
         reason = snes.getConvergedReason()
         snes.destroy()
 
         step.linear_iterations = self.linear.iterations - spent
-        if errors and not isinstance(errors[0], DeformationError):
-            raise errors[0]
-        if errors or reason <= 0:
+        if reason <= 0:
             self.linear.forget()
-            stalled = len(step.residuals) > self._max_iterations
-            step.failure = (
-                str(errors[0])
-                if errors
-                else (
-                    f"Newton's method did not converge in {self._max_iterations} iterations"
-                    if stalled
-                    else "the residual is not finite or the tangent is singular"
-                )
-            )
+            if len(step.residuals) > self._max_iterations:
+                step.failure = f"Newton's method did not converge in {self._max_iterations} iterations"
+            step.failure = step.failure or "the residual is not finite or the tangent is singular"
+        else:
+            step.failure = None  # a line search may have backed away from an inverted cell
         return step

@@ -35,7 +35,8 @@ def _select(u: Displacement, cells: ArrayLike | None, orientation: Any) -> tuple
         raise InputError("`cells` must list this rank's cell indices, as cell_tags.find(tag) does")
     chosen, positions = np.unique(given.astype(np.int32), return_index=True)
     chosen, positions = chosen[chosen < owned], positions[chosen < owned]
-    R = as_matrices(np.eye(3) if orientation is None else orientation)
+    is_empty = isinstance(orientation, Sequence) and not orientation and not len(given)
+    R = as_matrices(np.eye(3) if orientation is None or is_empty else orientation)
     if R.ndim == 3 and len(R) not in (len(given), owned, local):
         raise InputError(f"there are {len(R)} orientations for {len(given)} cells; give one, or one for each cell")
     return chosen, R if R.ndim == 2 else R[positions if len(R) == len(given) else chosen]
@@ -163,11 +164,11 @@ def check_materials(u: fem.Function, materials: Sequence[Material]) -> None:
         raise InputError("a material was made for another function than this problem's unknown")
 
 
-def check_cover(materials: Sequence[Material]) -> None:
+def check_cover(materials: Sequence[Material], *, allow_gaps: bool = False) -> None:
     u, cells = materials[0].u, np.concatenate([material.elements.cells for material in materials])
     claims = np.bincount(cells, minlength=u.mesh.topology.index_map(u.dimension).size_local)
     with together(u.comm):
-        for cell in np.flatnonzero(claims != 1)[:1]:
+        for cell in np.flatnonzero(claims > 1 if allow_gaps else claims != 1)[:1]:
             raise InputError(f"each cell needs one material, but {u.describe_cell(cell)} has {claims[cell]}")
 
 

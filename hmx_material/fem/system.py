@@ -9,7 +9,7 @@ from dolfinx import fem, la
 from hmx_material.arrays import Array
 from hmx_material.errors import InputError
 from hmx_material.fem.forms import materials_in, split_residual
-from hmx_material.fem.material import Material
+from hmx_material.fem.material import Material, check_cover
 from hmx_material.fem.matrix import BlockMatrix
 from hmx_material.fem.parallel import together
 
@@ -31,6 +31,8 @@ class System:
         jacobians = [ufl.algorithms.expand_derivatives(ufl.derivative(form, u)) for form in rest]
         jacobians = [form for form in jacobians if isinstance(form, ufl.Form) and not form.empty()]
         self._jacobians = [fem.form(form, entity_maps=maps) for form in jacobians]
+        if self._plain:
+            check_cover(self._plain, allow_gaps=bool(jacobians))
         self.is_symmetric = not jacobians  # if not, it may still be
 
         trial, test = ufl.TrialFunction(V), ufl.TestFunction(V)

@@ -46,6 +46,17 @@ class SphereWall:
 type Wall = PlaneWall | SphereWall
 
 
+def check_wall(wall: Wall, u: Displacement) -> None:
+    vectors = [value for name, value in vars(wall).items() if name != "radius" and value is not None]
+    if not all(np.shape(vector) == (u.dimension,) and np.isfinite(vector).all() for vector in vectors):
+        raise InputError(f"each vector of a wall needs {u.dimension} finite components: {wall}")
+    if not (np.any(wall.normal) if isinstance(wall, PlaneWall) else 0 < wall.radius < np.inf):
+        raise InputError(f"a wall needs a normal that is not zero, or a positive radius: {wall}")
+    depth = largest(u.comm, -wall.gap(u.coordinates + u.values[u.node_dofs[: u.owned_nodes]]).min(initial=0))
+    if depth > 1e-9 * u.size:
+        raise InputError(f"the body starts {depth:.3g} inside {wall}. A plane's normal points towards the body")
+
+
 class Contact:
     """A wall gives each node that would pass it the impulse that just stops it there, so none ever does.
 
@@ -53,18 +64,11 @@ class Contact:
     """
 
     def __init__(self, wall: Wall, u: Displacement, mass: Array, prescribed: Indices) -> None:
-        vectors = [value for name, value in vars(wall).items() if name != "radius" and value is not None]
-        if not all(np.shape(vector) == (u.dimension,) and np.isfinite(vector).all() for vector in vectors):
-            raise InputError(f"each vector of a wall needs {u.dimension} finite components: {wall}")
-        if not (np.any(wall.normal) if isinstance(wall, PlaneWall) else 0 < wall.radius < np.inf):
-            raise InputError(f"a wall needs a normal that is not zero, or a positive radius: {wall}")
+        check_wall(wall, u)
         self.wall, nodes = wall, u.boundary_nodes()
         self.velocity = np.zeros(u.dimension) if wall.velocity is None else np.asarray(wall.velocity, dtype=float)
         self.dofs, self.positions = u.node_dofs[nodes], u.coordinates[nodes]
         self.mass, self.free = mass[self.dofs[:, 0]], ~np.isin(self.dofs, prescribed)
-        depth = largest(u.comm, -wall.gap(self.positions + u.values[self.dofs]).min(initial=0))
-        if depth > 1e-9 * u.size:
-            raise InputError(f"the body starts {depth:.3g} inside {wall}. A plane's normal points towards the body")
         self._touching, self._normals, self._directions = np.empty(0, dtype=int), self.positions[:0], self.positions[:0]
 
     def _account(self, change: Array, kick: Array, midway: Array, sign: int) -> tuple[float, float]:

@@ -4,7 +4,7 @@ All work is done in each cell's crystal frame, so that the law sees Rᵀ F R. A 
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hmx_material.arrays import Array, Indices
 from hmx_material.kernel.compiler import inline, kernel
@@ -149,8 +149,11 @@ def _viscous_stress(viscosity: Viscosity, tile: int, q: int, F: Tensor, volume: 
 
 
 @kernel
-def add_internal_force(law: Law, cells: Cells, u: Array, viscosity: Viscosity | None, force: Array) -> Watch:
-    """force += ∫ P : ∇v, from gather to scatter."""
+def add_internal_force(law: Law, cells: Cells, u: Array, viscosity: Viscosity | None, force: Array) -> tuple[Any, ...]:
+    """force += ∫ P : ∇v, from gather to scatter.
+
+    It returns a `Watch` as a plain tuple: numba crashes if an interrupt arrives while it builds a named one.
+    """
     _, nodes, dimension, _ = cells.dofs.shape
     points, inverted = len(cells.weights), -1
     U, f, mapping, watch, valid = empty(nodes, 3), empty(nodes, 3), empty(4, 3), empty(5), empty(1)
@@ -186,4 +189,4 @@ def add_internal_force(law: Law, cells: Cells, u: Array, viscosity: Viscosity | 
         seen = as_floats(watch)[:, lane]
         low, high, shape, rate = min(low, seen[0]), max(high, seen[1]), max(shape, seen[2]), min(rate, seen[3])
         dissipation += seen[4]
-    return Watch(inverted, -low, high, shape, -rate, dissipation)
+    return inverted, -low, high, shape, -rate, dissipation

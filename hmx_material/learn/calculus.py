@@ -33,7 +33,8 @@ def network_inputs(kind: InputMap, F: Tensor) -> Tensor:
         return ((C - identity) / 2)[..., _ROWS, _COLUMNS]
     J = determinant(F)[..., None]
     K = cofactor(F) / J[..., None]
-    return torch.cat([((C - K.mT @ K) / 4)[..., _ROWS, _COLUMNS], J - 1], dim=-1)
+    strain = (C - K.mT @ K) / 4 if kind == "balanced" else (C - identity) / 2
+    return torch.cat([strain[..., _ROWS, _COLUMNS], J - 1], dim=-1)
 
 
 def growth_terms(F: Tensor) -> Tensor:

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from hmx_material.arrays import Array
 from hmx_material.errors import InputError
-from hmx_material.learn.calculus import network_inputs
 from hmx_material.learn.cutting_planes import BoxRegion, RangeRegion, Region
 from hmx_material.learn.samples import Samples, stiffness_of
 from hmx_material.learn.shallow import Probes, ShallowNetwork
@@ -98,8 +97,8 @@ def fit_default(recipe: Recipe, datasets: list[Dataset], domain: Range, progress
     samples = Samples.of(datasets, "cauchy", default_noise=0.02 * rms)
     if len(samples) > MAX_ROWS:
         raise InputError(f"the fit takes {MAX_ROWS} rows at most, not {len(samples)}; average them with `bin`")
-    strain = float(network_inputs("balanced", samples.F).norm(dim=-1).square().mean().sqrt())
-    network = ShallowNetwork(options.units or (16 if len(group) <= 8 else 8), group, stiffness, strain)
+    units = options.units or (16 if len(group) <= 8 else 8)
+    network = ShallowNetwork(options.inputs, units, group, stiffness, samples.F)
     objective = _Objective(network, samples, options.floor, options.weight_decay)
     parameters, damping = network.initial(torch.Generator().manual_seed(recipe.seed)), 1e3
     network.export(parameters)  # refuses a network that is too large before any time is spent on it

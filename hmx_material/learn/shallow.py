@@ -9,16 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.func import jacfwd, jvp
+from torch.func import jacfwd, jacrev, jvp, vmap
 
 from hmx_material.arrays import Array
 from hmx_material.learn.calculus import growth_terms, network_inputs
 from hmx_material.mechanics.tensors import from_voigt, to_voigt
 from hmx_material.model import Layer, Network
+from hmx_material.model.network import InputMap
 
 INPUTS = 7
-_LEAST_GROWTH = (1e-3, 1e-4)  # shares of the stiffness
-_LEAST_QUADRATIC = 1e-3
+_LEAST = 1e-3  # of the stiffness, in the quadratic form and in each growth term
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,12 @@ class ShallowNetwork:
     The parameters are one vector: the rows of W, then b, v, L and m.
     """
 
-    def __init__(self, units: int, group: Array, stiffness: float, strain: float) -> None:
-        self.units, self.stiffness, self.strain = units, stiffness, strain
+    def __init__(self, inputs: InputMap, units: int, group: Array, stiffness: float, F: Tensor) -> None:
+        """`F` is the data, which sets the scales: each term at unit weight has about the data's stress."""
+        self.inputs, self.units, self.stiffness = inputs, units, stiffness
+        self.strain = float(network_inputs(self.inputs, F).norm(dim=-1).square().mean().sqrt())
+        steepest = vmap(jacrev(growth_terms))(F).flatten(2).norm(dim=-1).amax(dim=0)
+        self.growth = (self.strain / steepest).clamp(max=1)
         basis = from_voigt(np.eye(6), "voigt")
         turns = np.tile(np.eye(INPUTS), (len(group), 1, 1))
         turns[:, :6, :6] = to_voigt(group.mT[:, None] @ basis @ group[:, None], "voigt").mT
@@ -56,7 +60,7 @@ class ShallowNetwork:
 
         rows, columns = torch.tril_indices(INPUTS, INPUTS)
         layer = normal(self.units * INPUTS, 1.0), normal(self.units, 1.0), normal(self.units, 0.05)
-        return torch.cat([*layer, 0.7 * (rows == columns).double(), torch.tensor([0.1, 0.03], dtype=torch.float64)])
+        return torch.cat([*layer, 0.7 * (rows == columns).double(), torch.tensor([0.2, 0.2], dtype=torch.float64)])
 
     @property
     def layer_size(self) -> int:
@@ -70,19 +74,19 @@ class ShallowNetwork:
     def _closed_form(self, rest: Tensor) -> Tensor:
         """The quadratic form, row by row, and the two growth moduli."""
         L = rest.new_zeros(INPUTS, INPUTS).index_put(tuple(torch.tril_indices(INPUTS, INPUTS)), rest[:-2])
-        quadratic = self.turns.mT @ (L @ L.T + _LEAST_QUADRATIC * torch.eye(INPUTS).double()) @ self.turns
-        return torch.cat([quadratic.mean(0).flatten(), rest[-2:] ** 2 + rest.new_tensor(_LEAST_GROWTH)])
+        quadratic = self.turns.mT @ (L @ L.T + _LEAST * torch.eye(INPUTS).double()) @ self.turns
+        return torch.cat([quadratic.mean(0).flatten(), (rest[-2:] ** 2 + _LEAST) * self.growth])
 
     def probes(self, F: Tensor, directions: Tensor, order: int) -> Probes:
         """dψ/dt (order 1) or d²ψ/dt² (order 2) along F + t · direction, as a share of the stiffness."""
 
         def features(F: Tensor) -> Tensor:
-            return torch.cat([network_inputs("balanced", F), growth_terms(F)], dim=-1)
+            return torch.cat([network_inputs(self.inputs, F), growth_terms(F)], dim=-1)
 
         def rate(F: Tensor) -> Tensor:
             return jvp(features, (F,), (directions,))[1]
 
-        x, states = network_inputs("balanced", F) / self.strain, F[:, None].expand_as(directions).contiguous()
+        x, states = network_inputs(self.inputs, F) / self.strain, F[:, None].expand_as(directions).contiguous()
         if order == 1:
             first = rate(states)
             return Probes(x, None, self.strain * first[..., :INPUTS], first[..., INPUTS:])
@@ -134,7 +138,7 @@ class ShallowNetwork:
         closed = self.stiffness * self._closed_form(parameters[self.layer_size :]).numpy()
         root = np.sqrt(b * b + 4)
         return Network(
-            inputs="balanced",
+            inputs=self.inputs,
             layers=(Layer(W, b, "squareplus"),),
             output=v,
             offset=np.array(-v @ (b + root) / 2),

@@ -88,11 +88,13 @@ def train(
     whose training resumes from a checkpoint beside `out`.
     """
     recipe, out = recipe if isinstance(recipe, Recipe) else Recipe.read(recipe), Path(out)
+    if out.is_dir():
+        raise InputError(f"{out} is a folder; name the model's file")
     page, cuts, table, picture, checkpoint = (
         out.with_name(out.stem + ending)
         for ending in (".report.html", ".cuts.png", ".curves.csv", ".curves.png", ".checkpoint")
     )
-    refuse_to_overwrite([out, page, page.with_suffix(".json"), cuts, table, picture], overwrite)
+    refuse_to_overwrite([out, page, page.with_suffix(".json")], overwrite)
     if device != "cpu" and recipe.paper_network is None:
         raise InputError("the default network is small, and is fitted on the CPU; a device is for [paper_network]")
     datasets = [source.load() for source in recipe.data]
@@ -100,9 +102,8 @@ def train(
     if not paths:
         raise InputError("every path is held out or cut away, so there is nothing to train on")
     out.parent.mkdir(parents=True, exist_ok=True)
-    for path in (path for data in datasets for path in data.training + data.held_out):
-        for text in path.notes:
-            note(f"{path.name}: {text}")
+    for text in (text for data in datasets for text in data.notes):
+        note(text)
     if panels := _cut_panels(datasets):
         cuts.write_bytes(draw(panels))
         note(f"the cuts are shown in {cuts}")

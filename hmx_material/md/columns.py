@@ -21,6 +21,7 @@ UNIT_STYLES = {
     "nano": 1e-3,
 }
 _IN_GPA = {name.lower(): value for name, value in (STRESS_UNITS | UNIT_STYLES).items()}
+_IN_GPA |= {"bars": 1e-4, "atmospheres": 1.01325e-4}
 _WITH_UNIT = re.compile(rf"(.+?)\s*(?:[\[(]\s*([^\d\s\])][^\])]*?)\s*[\])]|[_/ ]\s*({'|'.join(STRESS_UNITS)}))", re.I)
 _SYMBOLS = {"cauchy": "sigma", "sig": "sigma", "σ": "sigma"}
 
@@ -62,7 +63,8 @@ def find_columns(table: Table, mapping: ColumnMap | None) -> dict[str, Column]:
     """The columns by standard name. `mapping` lists every column's name, or maps names to headers or positions."""
     headers = table.names
     if mapping is not None and not isinstance(mapping, Mapping):
-        if len(mapping) > len(headers):
+        may_be_fewer = not (table.has_header or table.from_lammps)  # LAMMPS may have put the step first
+        if len(mapping) > len(headers) or (len(mapping) < len(headers) and not may_be_fewer):
             raise InputError(f"{len(mapping)} columns are named, but the table has {len(headers)}")
         headers, mapping = list(mapping), None
     columns: dict[str, Column] = {}

@@ -28,7 +28,8 @@ def _count_numbers(line: str, separator: str) -> int:
 def _header(lines: list[str], separator: str, width: int) -> list[str]:
     """The column names in the lines above the data, each with its unit if a row of units follows it."""
     rows = [_fields(line.lstrip("# "), separator) for line in lines]
-    rows = [(row + [""] * width)[:width] for row in rows if width / 2 <= sum(map(bool, row)) <= width]
+    least = width if separator == " " else width / 2  # with no mark for a gap, a short header cannot be placed
+    rows = [(row + [""] * width)[:width] for row in rows if least <= sum(map(bool, row)) <= width]
     if not rows:
         return [str(column + 1) for column in range(width)]
     if len(rows) > 1 and not any(re.search(r"\d\d|[xyz]{2}", field.lower()) for field in rows[-1]):
@@ -54,18 +55,23 @@ def read_delimited(text: str) -> Table:
         " " in field for field in _fields(lines[start], "\t") if not re.search("[a-z:]", field)
     ):
         separator, width = " ", len(lines[start].split())
+    body = "\n" * start + re.sub(r"\n[ \t]*#[^\n]*", "\n", text.split("\n", start)[-1])
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             cells = pd.read_csv(
-                io.StringIO("\n" * start + re.sub(r"\n[ \t]*#[^\n]*", "\n", text.split("\n", start)[-1])),
+                io.StringIO(body),
                 sep=r"\s+" if separator == " " else separator,
                 names=range(width),
                 index_col=False,
                 skipinitialspace=separator != "\t",
                 float_precision="round_trip",
+                decimal="," if separator != "," and not re.search(r"\.\d", body) else ".",
             ).dropna(how="all")
     except pd.errors.ParserError as error:
         raise InputError(str(error).strip().removeprefix("Error tokenizing data. C error: ")) from None
-    short = cells.iloc[:, -1].isna() & (separator == " ")  # with no mark for a gap, its columns cannot be told
+    unusable = cells.iloc[:, -1].isna() & (separator == " ")  # which of its columns is missing cannot be told
+    labels = cells.iloc[:, 0]
+    if labels.dtype.kind not in "fiu" and _NUMBER.fullmatch(str(labels.iloc[0]).strip()):
+        unusable |= labels.astype(str).str.fullmatch(r"\s*(?!nan|inf)[^\W\d]{3}.*", case=False)  # such as "Average"
     names = _header(lines[:start], separator, width)
-    return Table(names, cells[~short], from_lammps=from_lammps, dropped=int(short.sum()) + cut_short)
+    return Table(names, cells[~unusable], from_lammps=from_lammps, dropped=int(unusable.sum()) + cut_short)

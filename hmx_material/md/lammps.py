@@ -83,8 +83,12 @@ def run_campaign(
         relaxed = folder / "relaxed.data", *campaign.relaxation_job()
         is_relaxed = _is_done(*relaxed)
         pending = [(table, *job) for table, job in tables.items() if not _is_done(table, *job)]
-        for source in bundled("training").glob("lammps/*"):
-            if not (folder / source.name).exists():
+        if not (folder / "in.relax").exists():  # a new campaign must neither run nor replace files that it finds
+            sources = sorted(bundled("training").glob("lammps/*"), key=lambda source: source.name == "in.relax")
+            records = [path.with_suffix(ending) for path in (*tables, relaxed[0]) for ending in (".log", ".json")]
+            for path in filter(Path.exists, [*(folder / source.name for source in sources), *records]):
+                raise InputError(f"{path} exists, and is not part of a campaign. Choose another folder")
+            for source in sources:
                 shutil.copyfile(source, folder / source.name)
         if not is_relaxed:
             report("relaxing the cell")

@@ -12,13 +12,15 @@ from hmx_material.md.table import Table
 _NUMBER = r"[-+]?+(?:(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?+\d++)?+|nan|inf)"
 _MEMORY = r"(?:Per MPI rank memory|Memory usage per processor)"
 _MULTI = r"-+ Step +(\d+) -+ CPU"
+_ROW = r"(?:WARNING[^\n]*\n)*+ *\d+ +[-+\d]"
 _NOT_A_ROW = r"(?:WARNING|ERROR|Loop time|keywords:|---)"
 # The line that opens a run: a YAML header, a header of one-line output, or the first banner of `multi` output.
 _OPENING = re.compile(
-    rf"\n(?:keywords: *\[(?P<yaml>[^\n]*)\]|(?P<step> *Step(?: +[^\s=:]+)+ *)(?=\n)|(?P<multi>{_MULTI})"
+    rf"\n(?:keywords: *\[(?P<yaml>[^\n]*)\]|(?P<step> *Step(?: +[^\s=:]+)+ *)(?=\n{_ROW})|(?P<multi>{_MULTI})"
     rf"|{_MEMORY}[^\n]*(?:\nWARNING[^\n]*)*+\n(?!{_NOT_A_ROW})(?P<custom> *[A-Za-z][^\n]*))"
 )
 _CLOSING = re.compile(r"\n(?:Loop time|\.\.\.|LAMMPS \()")
+_MINIMISED = re.compile(r"(?:\n\.\.\.)?\nLoop time[^\n]*(?:\n[^\n]*){0,4}?\nMinimization stats")
 _UNITS = re.compile(r"\n[ \t]*(?:units[ \t]+|Unit style *: *)([a-z]+)\b")
 _BOX = re.compile(r"(orthogonal|triclinic) box|change_box[^\n#]*(triclinic)")
 _COMPUTE = re.compile(r"\n[ \t]*compute[ \t]+(\w+)[ \t]+all[ \t]+pressure[ \t]+(?!NULL)\w+[ \t]*(?=[\n#])")
@@ -84,8 +86,14 @@ def read_log(text: str) -> Iterator[Table]:
         later = _OPENING.finditer(text, opening.end(), position)
         position = next((match.start() for match in later if not (match["multi"] and opening["multi"])), position)
         table = _run(opening, text[opening.end() : position])
-        dropped = table.dropped + (position == len(text) and unfinished.lstrip(" -[")[:1].isdigit())
-        yield replace(table, unit_style=units, orthogonal=orthogonal, pressure_computes=(*computes,), dropped=dropped)
+        yield replace(
+            table,
+            unit_style=units,
+            orthogonal=orthogonal,
+            pressure_computes=(*computes,),
+            dropped=table.dropped + (position == len(text) and unfinished.lstrip(" -[")[:1].isdigit()),
+            minimisation=bool(_MINIMISED.match(text, position)),
+        )
 
 
 def read_dump(text: str) -> Table:

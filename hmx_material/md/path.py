@@ -50,10 +50,19 @@ class LoadPath:
         return replace(self, F=F, cauchy=cauchy)
 
     def initial_stiffness(self) -> float:
-        """The slope of stress along the path over the quarter of it nearest F = I; NaN if it does not move."""
-        near = self[np.argsort(self.strain)[: max(len(self) // 4, 3)]]
+        """The slope of stress along the quarter of the path nearest F = I, up to any peak; NaN if it does not move."""
+        near = self[np.argsort(self.strain, kind="stable")[: max(len(self) // 4, 3)]]
+        near = near[: max(int(np.linalg.norm(near.cauchy - near.cauchy[0], axis=(1, 2)).argmax()) + 1, 3)]
         dF, dP = near.F - near.F.mean(axis=0), near.piola - near.piola.mean(axis=0)
         return float((dF * dP).sum() / (dF * dF).sum()) if np.abs(dF).max() > 1e-12 else np.nan
+
+    def stress_at_rest(self) -> float:
+        """The size of the stress at F = I, less four times its noise; zero if the path does not pass there."""
+        at_rest = self.cauchy[self.strain <= 0.01 * self.strain.max()]
+        if not len(at_rest) or len(self) < 3:
+            return 0.0
+        noise = np.median(np.linalg.norm(np.diff(self.cauchy, 2, axis=0), axis=(1, 2))) / np.sqrt(6 * len(at_rest))
+        return max(float(np.linalg.norm(at_rest.mean(axis=0)) - 4 * noise), 0.0)
 
     def write_csv(self, path: PathLike) -> None:
         """Write a file that `read_path` reads with no options."""

@@ -1,7 +1,9 @@
 """From a table's columns to F and the Cauchy stress."""
 
+import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -32,13 +34,19 @@ class _Reader:
         self.table, self.columns = table, find_columns(table, mapping)
         self.zero = {standard_name(name) for name in zero} | set(_BOX[3:] if table.orthogonal else ())
         authors = mapping is None and table.names[1:4] == _AUTHORS
-        self.kind, strain_names = self._best({"F": self._names("f", _FULL), "box": _BOX, "E": self._names("e")}, "box")
-        by_default = "p" if self.kind == "box" else "sigma"
-        symbol, _ = self._best({symbol: self._names(symbol) for symbol in ("sigma", "p", "s")}, by_default)
+        self.kind, strain_names = self._strain_columns()
+        symbol = self._stress_symbol(stress, mapping)
         self.stress = stress or self._stress_kind(symbol, authors)
         stress_names = self._names(symbol, _FULL if self.stress == "first-piola" else _SYMMETRIC)
         if missing := [name for name in strain_names + stress_names if name not in self.columns.keys() | self.zero]:
-            raise InputError(f"the columns {', '.join(map(self._as_usually_written, missing))} are missing")
+            hint = '; if these six are a pressure, give stress="pressure"' if missing == ["p21", "p31", "p32"] else ""
+            raise InputError(f"the columns {', '.join(map(self._as_usually_written, missing))} are missing{hint}")
+        for name in strain_names if self.kind != "box" else ():
+            if name in self.columns and self.columns[name].unit == "%":
+                raise InputError(f"{name.upper()} is in per cent; give it as a plain number")
+        steps = table["Step"] if table.unit_style and "Step" in table.names and not table.minimisation else []
+        if (np.diff(steps) == 0).any():
+            raise InputError("a step repeats within a run, so `fix print` rows lie among its own; add `screen no`")
         if self.stress is None:
             raise InputError('s11 … may be either stress: give stress="cauchy" or stress="second-piola"')
         if self.kind == "E" and self.stress != "second-piola" and not authors:
@@ -55,14 +63,25 @@ class _Reader:
         names = [(symbol + ij, symbol + ij[::-1]) for ij in components]
         return [b if mirror and a not in self.columns and b in self.columns else a for a, b in names]
 
-    def _best(self, candidates: dict[str, list[str]], fallback: str) -> tuple[str, list[str]]:
+    def _strain_columns(self) -> tuple[str, list[str]]:
         """The set of columns that is most complete."""
-        shares = {key: np.mean([name in self.columns for name in names]) for key, names in candidates.items()}
-        if max(shares.values()) > 0:
-            fallback = max(shares, key=lambda key: shares[key])
-        elif fallback == "box" and not self.table.from_lammps:
-            fallback = "F"
-        return fallback, candidates[fallback]
+        sets = {"F": self._names("f", _FULL), "box": _BOX, "E": self._names("e")}
+        shares = {kind: np.mean([name in self.columns for name in names]) for kind, names in sets.items()}
+        kind = max(shares, key=lambda kind: shares[kind])
+        kind = "box" if self.table.from_lammps and not shares[kind] else kind
+        return kind, sets[kind]
+
+    def _stress_symbol(self, stress: StressKind | None, mapping: ColumnMap | None) -> str:
+        """Of several whole sets of columns: one that the user mapped, that suits `stress`, or that has units."""
+        usual = {"cauchy": "sigma", "second-piola": "s"}.get(stress or "", "p" if stress else None)
+        mapped = {standard_name(name) for name in mapping or ()}
+
+        def merit(symbol: str) -> tuple[int, bool, bool, bool]:
+            found = [name for name in self._names(symbol) if name in self.columns]
+            has_unit = any(self.columns[name].unit for name in found)
+            return len(found), bool(mapped.intersection(found)), symbol == usual, has_unit
+
+        return max(("p", "sigma", "s") if self.kind == "box" else ("sigma", "p", "s"), key=merit)
 
     def _stress_kind(self, symbol: str, authors: bool) -> StressKind | None:
         if symbol == "p":
@@ -70,7 +89,9 @@ class _Reader:
             return "pressure" if self.kind == "box" or (self.table.from_lammps and not is_full) else "first-piola"
         if symbol == "sigma" or authors:
             return "cauchy"
-        return "second-piola" if self.kind == "E" else None
+        # In MD scripts, exx and sxx are mostly an engineering strain and the Cauchy stress.
+        is_numbered = not any(re.search("[xyz]{2}", name.lower()) for name in self.table.names)
+        return "second-piola" if self.kind == "E" and is_numbered else None
 
     def _as_usually_written(self, name: str) -> str:
         if self.stress == "pressure" and name[0] == "p":
@@ -105,7 +126,7 @@ def _without_flips(box: Array) -> Array:
     return box
 
 
-def _deformation(kind: str, columns: Array) -> Array:
+def _deformation(kind: str, columns: Array, reference: Sequence[float] | None) -> Array:
     if kind == "F":
         return columns.reshape(-1, 3, 3)
     tensor = from_voigt(columns, "voigt")
@@ -117,7 +138,9 @@ def _deformation(kind: str, columns: Array) -> Array:
     if (columns[:, :3] <= 0).any():
         raise InputError("a box length is not positive")
     box = _without_flips(np.triu(tensor))
-    return box @ np.linalg.inv(box[0])
+    if (np.abs(np.diff(np.log(columns[:, :3]), axis=0)) > np.log(1.9)).any():
+        raise InputError("the box doubles or halves between two rows, as after `replicate`; choose among the `runs`")
+    return box @ np.linalg.inv(box[0] if reference is None else np.triu(from_voigt(reference, "lammps")))
 
 
 def _cauchy(kind: StressKind | None, F: Array, columns: Array) -> Array:
@@ -127,18 +150,18 @@ def _cauchy(kind: StressKind | None, F: Array, columns: Array) -> Array:
     return cauchy_from_piola(F, F @ tensor) if kind == "second-piola" else -tensor if kind == "pressure" else tensor
 
 
-def _assemble(name: str, readers: list[_Reader], notes: list[str]) -> LoadPath:
+def _assemble(name: str, readers: list[_Reader], notes: list[str], reference: Sequence[float] | None) -> LoadPath:
     if len({(reader.kind, reader.stress) for reader in readers}) > 1:
         raise InputError("its runs record different quantities; choose among them with `runs`")
     strains, stresses = (np.concatenate([getattr(r, part) for r in readers]) for part in ("strains", "stresses"))
     finite = np.isfinite(strains).all(axis=1) & np.isfinite(stresses).all(axis=1)
     if dropped := sum(reader.table.dropped for reader in readers):
-        notes.append(f"dropped {dropped} row(s) that were cut short or garbled")
+        notes.append(f"dropped {dropped} row(s) that were cut short, garbled or not data")
     if not finite.all():
         notes.append(f"dropped {(~finite).sum()} blank or non-finite row(s), first at data row {finite.argmin() + 1}")
     if not finite.any():
         raise InputError("it has no whole, finite row")
-    F = _deformation(readers[0].kind, strains[finite])
+    F = _deformation(readers[0].kind, strains[finite], reference)
     if len(bad := np.flatnonzero(np.linalg.det(F) <= 1e-6)):
         raise InputError(f"det F is not positive in data row {np.flatnonzero(finite)[bad[0]] + 1}; is it F − I?")
     return LoadPath(name, F, _cauchy(readers[0].stress, F, stresses[finite]), tuple(notes))
@@ -151,7 +174,9 @@ def read_path(
     columns: ColumnMap | None = None,
     zero: Sequence[str] = (),
     stress: StressKind | None = None,
-    runs: Sequence[int] | None = None,
+    runs: int | Sequence[int] | None = None,
+    reference: Sequence[float] | None = None,
+    relaxed_only: bool = False,
 ) -> LoadPath:
     """Read a LAMMPS log, a `fix ave/time` or `fix print` table, or a CSV file, row for row.
 
@@ -165,10 +190,17 @@ def read_path(
         zero: names of columns that are absent because they are zero throughout.
         stress: what the stress columns hold, if their names do not settle it.
         runs: which runs of a log to join, counted from 1. By default, all that have the columns.
+        reference: the stress-free box (lx, ly, lz, xy, xz, yz), if the first row is not that.
+        relaxed_only: keep only the last row of each minimisation, as recipes do.
     """
     if stress not in (None, *StressKind.__value__.__args__):
         raise InputError(f"stress is one of {', '.join(StressKind.__value__.__args__)}, not {stress!r}")
     tables = dict(enumerate(read_tables(path), start=1))
+    runs = [runs] if isinstance(runs, int) else runs
+    if reference is not None and not (len(reference) == 6 and min(reference[:3]) > 0):
+        raise InputError("the reference box is lx, ly, lz, xy, xz, yz, with positive lengths")
+    if relaxed_only:
+        tables = {n: replace(t, cells=t.cells.tail(1)) if t.minimisation else t for n, t in tables.items()}
     if runs is not None and (not runs or not set(runs) <= tables.keys()):
         raise InputError(f"{path} has runs 1 to {len(tables)}, so runs={list(runs)} cannot be read")
     readers, faults = [], {}
@@ -178,9 +210,15 @@ def read_path(
                 readers.append(_Reader(tables[number], columns, zero, stress, units))
             except InputError as error:
                 faults[number] = f"{error} (its columns are {', '.join(tables[number].names)})"
+        by_position = columns and not (
+            isinstance(columns, Mapping) and all(isinstance(c, str) for c in columns.values())
+        )
+        if by_position and len({tuple(reader.table.names) for reader in readers}) > 1:
+            raise InputError("its runs have different columns, so positions are ambiguous; choose among the `runs`")
         if not readers or (runs and faults):
             raise InputError(min(faults.values(), key=lambda fault: fault.partition("(its")[0].count(",")))
-        load_path = _assemble(Path(path).stem, readers, [f"left out run {n}: {why}" for n, why in faults.items()])
+        notes = [f"left out run {number}: {why}" for number, why in faults.items()]
+        load_path = _assemble(Path(path).stem, readers, notes, reference)
     except InputError as error:
         raise InputError(f"cannot make a load path of {path}: {error}") from None
     for note in load_path.notes:

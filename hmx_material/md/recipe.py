@@ -20,6 +20,7 @@ class Crystal(Settings):
 class DefaultNetwork(Settings):
     """The network whose objectivity, symmetry and reference state are exact, fitted by Levenberg–Marquardt."""
 
+    inputs: Literal["balanced", "green+J"] = "balanced"
     units: Annotated[int, Field(gt=0, le=256)] | None = None  # before folding; by default 16, or 8 in a large group
     iterations: PositiveInt = 150  # before the first round of ellipticity constraints
     rounds: NonNegativeInt = 30  # at most; 0 leaves ellipticity unconstrained

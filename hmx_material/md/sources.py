@@ -7,6 +7,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from hmx_material.errors import InputError
@@ -26,6 +27,7 @@ class Dataset:
     training: list[LoadPath]
     held_out: list[LoadPath]
     uncut: list[LoadPath]
+    notes: list[str]
 
     def for_fitting(self) -> list[LoadPath]:
         """The training paths, filtered and binned."""
@@ -51,12 +53,13 @@ class Source(Settings):
     zero: list[str] = []
     stress: Literal["cauchy", "pressure", "first-piola", "second-piola"] | None = None
     runs: Annotated[list[PositiveInt] | None, OneOrMore] = None
+    reference: tuple[float, float, float, float, float, float] | None = None
     offset: float | None = None  # GPa; by default the known one for the authors' data, and none for files
     cut: bool = False
     cut_margin: Annotated[float, Field(ge=0, lt=1)] = 0.01  # of strain
     hold_out: Annotated[list[str], OneOrMore] = []
     filter: Annotated[
-        Literal["none", "linear", "spectral"], BeforeValidator(lambda x: {True: "linear", False: "none"}.get(x, x))
+        Literal["none", "linear", "spectral"], BeforeValidator(lambda x: "linear" if x is True else x or "none")
     ] = "none"
     window: PositiveInt = 300
     bin: PositiveInt = 1
@@ -79,9 +82,9 @@ class Source(Settings):
             if not matches:
                 raise InputError(f"no file matches {pattern}")
             files |= dict.fromkeys(sorted(match if isinstance(match, Path) else folder / match for match in matches))
-        options = self.model_dump(include={"units", "columns", "zero", "stress", "runs"})
+        options = self.model_dump(include={"units", "columns", "zero", "stress", "runs", "reference"})
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # the paths' notes say the same
-            paths = [read_path(file, **options) for file in files]
+            paths = [read_path(file, **options, relaxed_only=True) for file in files]
         if len({path.name for path in paths}) < len(paths):  # such as */log.lammps, or log.x and log.y
             paths = [replace(path, name=f"{f.parent.name}/{f.name}") for path, f in zip(paths, files, strict=True)]
         return paths
@@ -95,6 +98,12 @@ class Source(Settings):
                 f"the initial stiffness of {', '.join(negative)} is negative, so the stress has the wrong sign. "
                 'Tension must be positive; set stress = "pressure" or stress = "cauchy" to say what the columns hold'
             )
+        for path in uncut:
+            if path.stress_at_rest() > 0.15 * np.linalg.norm(path.cauchy, axis=(1, 2)).max():
+                raise InputError(
+                    f"{path.name} has a stress of {path.stress_at_rest():.3g} GPa at F = I, where a model has none. "
+                    "Leave out an equilibration with `runs`, give the stress-free box as `reference`, or set `offset`"
+                )
         paths = [cut_before_yield(path, self.cut_margin) for path in uncut] if self.cut else uncut
         for pattern in self.hold_out:
             if not any(fnmatch(path.name, pattern) for path in paths):
@@ -102,7 +111,8 @@ class Source(Settings):
         held = [any(fnmatch(path.name, pattern) for pattern in self.hold_out) for path in paths]
         training = [path for path, out in zip(paths, held, strict=True) if not out and len(path)]
         held_out = [path for path, out in zip(paths, held, strict=True) if out and len(path)]
-        return Dataset(self, training, held_out, uncut)
+        notes = [f"{path.name}: {note}" for path in paths for note in path.notes]
+        return Dataset(self, training, held_out, uncut, notes)
 
 
 def scoring_paths(datasets: list[Dataset]) -> dict[str, Any]:

@@ -21,7 +21,12 @@ class Table:
     unit_style: str | None = None  # the log's `units`
     orthogonal: bool = False  # the log shows that the box has no tilt
     pressure_computes: tuple[str, ...] = ()
-    dropped: int = 0  # rows that were cut short or garbled
+    dropped: int = 0  # rows that were cut short or garbled, or that are not data
+    minimisation: bool = False
+
+    @property
+    def has_header(self) -> bool:
+        return not all(map(str.isdigit, self.names))
 
     def __len__(self) -> int:
         return len(self.cells)

@@ -57,6 +57,8 @@ def find_yield(path: LoadPath) -> int | None:
 
 def cut_before_yield(path: LoadPath, margin: float = 0.01) -> LoadPath:
     """The path up to a strain `margin` before it yields. The paper's 10 ps are a strain of 0.01."""
+    if len(path) < 2 * _WINDOW:
+        return path.noted(f"it has under {2 * _WINDOW} rows, too few to look for a yield")
     if (row := find_yield(path)) is None:
         return path
     strain = _travel(path)[1]

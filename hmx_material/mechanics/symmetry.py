@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from hmx_material.arrays import Array
+from hmx_material.errors import InputError
 
 type LaueClass = Literal["-1", "2/m", "mmm", "4/m", "4/mmm", "-3", "-3m", "6/m", "6/mmm", "m-3", "m-3m"]
 
@@ -29,5 +30,7 @@ def rotations(laue_class: LaueClass) -> Array:
 
     The two-fold axis of 2/m is y. Other classes have their main axis on z and, if they have one, a two-fold axis on x.
     """
+    if laue_class not in _SCHOENFLIES:
+        raise InputError(f"the Laue class is one of {', '.join(_SCHOENFLIES)}, not {laue_class!r}")
     group = Rotation.create_group(_SCHOENFLIES[laue_class], axis="Y" if laue_class == "2/m" else "Z").as_matrix()
     return np.where(np.abs(group - group.round()) < 1e-12, group.round(), group)

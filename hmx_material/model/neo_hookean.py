@@ -16,7 +16,7 @@ class NeoHookean(CompiledModel):
     0.0015
     """
 
-    def __init__(self, shear_modulus: float, bulk_modulus: float, density: float = 1.0) -> None:
+    def __init__(self, shear_modulus: float, bulk_modulus: float, density: float) -> None:
         if not all(0 < value < math.inf for value in (shear_modulus, bulk_modulus, density)):
             raise InputError("a neo-Hookean solid needs a positive shear modulus, bulk modulus and density")
         self.law = NeoHookeanLaw(float(shear_modulus), float(bulk_modulus))

@@ -12,9 +12,9 @@ from hmx_material.kernel.network import GradientLaw, StrainLaw
 from hmx_material.model.protocol import CompiledModel
 from hmx_material.model.range import Range
 
-type InputMap = Literal["balanced", "green", "gradient"]
+type InputMap = Literal["balanced", "green+J", "green", "gradient"]
 
-INPUTS = {"balanced": 7, "green": 6, "gradient": 9}
+INPUTS = {"balanced": 7, "green+J": 7, "green": 6, "gradient": 9}
 ACTIVATIONS = {"squareplus": SQUAREPLUS, "relu2": 2, "relu3": 3, "relu4": 4}
 MAX_WIDTH, MAX_UNITS = 1024, 8192  # the kernel keeps every layer on the stack
 
@@ -31,7 +31,8 @@ class Network:
     """ψ = offset + slope · x + ½ x · quadratic x + output · layers(x) + growth · (I₁/2 − 3/2 − ln J, J⁻⁶ + 6 J − 7).
 
     The inputs x are one of these, with strains in Voigt order and no factor on the shears:
-    "balanced", (C − C⁻¹)/4 and J − 1; "green", (C − I)/2; "gradient", F − I row by row, with no growth terms.
+    "balanced", (C − C⁻¹)/4 and J − 1; "green", (C − I)/2; "green+J", that and J − 1;
+    "gradient", F − I row by row, with no growth terms.
     """
 
     inputs: InputMap

@@ -1,7 +1,7 @@
 """The checks of the paper's sections 5 and 6.2, for any model.
 
 >>> from hmx_material import NeoHookean
->>> validate(NeoHookean(shear_modulus=1.0, bulk_modulus=5.0)).passed
+>>> validate(NeoHookean(shear_modulus=1.0, bulk_modulus=5.0, density=1.0)).passed
 True
 """
 

@@ -39,7 +39,10 @@ def check_anisotropy(model: Model, domain: Range) -> Check:
     fastest: Curves = {}
     is_real = True
     for i, j in ((0, 0), (1, 1), (2, 2), (0, 1), (1, 2), (0, 2)):
-        name, strains = f"F{i + 1}{j + 1}", np.linspace(-0.2, 0.2, 17)
+        name, strains = (
+            f"F{i + 1}{j + 1}",
+            np.linspace(-1, 1, 17) * min(np.abs(np.subtract(domain.stretch, 1)).max(), 0.9),
+        )
         F = np.eye(3) + strains[:, None, None] * np.outer(np.eye(3)[i], np.eye(3)[j])
         strains, F = strains[domain.contains(F)], F[domain.contains(F)]
         moduli = np.array([_extreme_moduli(A) for A in model.stress_and_tangent(F)[1]])

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from hmx_material.errors import InputError
 from hmx_material.md.path import LoadPath
 from hmx_material.mechanics.symmetry import LaueClass
 from hmx_material.model import Model, Range
@@ -33,7 +34,9 @@ def validate(
     """
     description = getattr(model, "description", None)
     declared: Any = range or getattr(model, "range", None)
-    domain = declared if isinstance(declared, Range) and declared.is_bounded else MODERATE
+    domain = declared if isinstance(declared, Range) and declared != Range() else MODERATE
+    if not domain.is_bounded:
+        raise InputError("a range to search needs bounds on the stretch")
     rng = np.random.default_rng(0)
     F = domain.sample(1000, rng)
     checks = [

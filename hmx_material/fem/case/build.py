@@ -1,8 +1,10 @@
 """From a case's tables to dolfinx objects. Every mistake is found here, before any solve, and named by its key."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from hmx_material.fem.case.schema import Case, Fix, Load, MaterialTable, Orienta
 from hmx_material.fem.material import Material, check_cover
 from hmx_material.fem.meshes import Domain, box_domain, read_mesh
 from hmx_material.fem.parallel import largest, together
-from hmx_material.fem.walls import PlaneWall, SphereWall, Wall
+from hmx_material.fem.walls import PlaneWall, SphereWall, Wall, check_wall
 from hmx_material.mechanics import orientation
 from hmx_material.model import Model, NeoHookean, load
 
@@ -36,6 +38,10 @@ def _ramp(time: float, rise: float | None) -> float:
 
 def _ramp_integral(time: float, rise: float | None) -> float:
     return time - rise / 2 if rise and time > rise else time * _ramp(time, rise) / (2 if rise else 1)
+
+
+def _set(constant: fem.Constant, value: Any, shape: Callable[..., float], rise: float | None, time: float) -> None:
+    constant.value = value * shape(time, rise)
 
 
 def _read_domain(case: Case, comm: MPI.Comm) -> Domain:
@@ -59,6 +65,8 @@ class Body:
         self.u, self.v = fem.Function(self.space, name="displacement"), ufl.TestFunction(self.space)
         self._rng = np.random.default_rng([case.seed, 1])
         self._setters: list[Callable[[float], None]] = []
+        self._motions: dict[tuple[Any, ...], int] = {}  # each prescribed motion's number
+        self._taken = np.full(len(self.u.x.array), -1)  # the motion of each dof
         self._surfaces: list[tuple[int, Indices]] = []
 
         def each[Table, Built](key: str, tables: list[Table], build: Callable[[Table], Built]) -> Iterator[Built]:
@@ -119,6 +127,9 @@ class Body:
             for pattern in table.region
             for name in [n for n in self.domain.cell_sets if fnmatchcase(n.casefold(), pattern.casefold())] or [pattern]
         ]
+        grains = [name for name in self.domain.cell_sets if re.fullmatch(r"(grain|poly)\d+", name)]
+        if table.orientation and table.orientation.kind == "random" and [name.lower() for name in names] == ["all"]:
+            names = grains or names
         model, regions = self._model(table), [self.domain.cells(name) for name in names]
         default = Orientation(kind="mesh") if self.domain.orientations is not None else Orientation(rodrigues=(0, 0, 0))
         with under("orientation"):
@@ -152,15 +163,23 @@ class Body:
         values = table.displacement or table.velocity or [0.0] * len(axes)
         if max(axes) >= self.dimension or len(set(axes)) < len(axes) or len(values) != len(axes):
             raise InputError(f"give one value for each component, out of {'xyz'[: self.dimension]}")
-        regions, bcs = [self.domain.entities(name) for name in table.region], []
-        rise = 1.0 if self.case.static else table.rise_time
-        shape = _ramp_integral if table.velocity else _ramp
+        rise, shape = 1.0 if self.case.static else table.rise_time, _ramp_integral if table.velocity else _ramp
+        bcs = []
         for axis, value in zip(axes, values, strict=True):
             constant, component = fem.Constant(self.mesh, 0.0), self.space.sub(axis)
-            dofs = np.unique(np.concatenate([fem.locate_dofs_topological(component, *region) for region in regions]))
-            bcs.append(fem.dirichletbc(constant, dofs, component))
+            dofs = np.unique(np.concatenate([self.domain.dofs(name, component) for name in table.region]))
+            motion, taken = (
+                self._motions.setdefault((value, rise, shape) if value else (), len(self._motions)),
+                self._taken[dofs],
+            )
+            if largest(self.comm, ((taken >= 0) & (taken != motion)).any()):
+                raise InputError(
+                    f"it shares nodes with an earlier [[fix]] that moves them otherwise along {'xyz'[axis]}"
+                )
+            self._taken[dofs] = motion
+            bcs.append(fem.dirichletbc(constant, dofs[taken < 0], component))  # so that no reaction counts twice
             if value:
-                self._setters.append(lambda t, c=constant, value=value: setattr(c, "value", value * shape(t, rise)))  # type: ignore[misc]
+                self._setters.append(partial(_set, constant, value, shape, rise))
         return bcs
 
     def _load(self, table: Load) -> Any:
@@ -175,7 +194,7 @@ class Body:
         ds = ufl.Measure("ds", self.mesh, len(self._surfaces), {"quadrature_degree": 4}, subdomain_data=self._surfaces)
         full = np.array(table.pressure) if table.traction is None else self.vector(table.traction, "traction")
         constant, rise = fem.Constant(self.mesh, 0 * full), 1.0 if self.case.static else table.rise_time
-        self._setters.append(lambda time: setattr(constant, "value", full * _ramp(time, rise)))
+        self._setters.append(partial(_set, constant, full, _ramp, rise))
         if table.traction is not None:
             return ufl.dot(constant, self.v) * ds
         F = ufl.Identity(self.dimension) + ufl.grad(self.u)
@@ -183,4 +202,6 @@ class Body:
 
     def _wall(self, table: WallTable) -> Wall:
         vectors = {key: self.vector(value, key) for key, value in table if isinstance(value, list)}
-        return SphereWall(**vectors, radius=table.radius) if table.radius else PlaneWall(**vectors)
+        wall = SphereWall(**vectors, radius=table.radius) if table.radius else PlaneWall(**vectors)
+        check_wall(wall, self.materials[0].u)
+        return wall

@@ -1,8 +1,10 @@
 """Static and dynamic runs behind one face: advance, report, save and restore."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import ufl
 
 from hmx_material.arrays import Array
@@ -25,10 +27,11 @@ def _units(body: Body) -> tuple[str, str, str]:
 class StaticDriver:
     """Its time is the share of the load."""
 
-    clock, end, velocity = "load [-]", 1.0, None
+    clock, velocity = "load [-]", None
 
     def __init__(self, body: Body, table: Static, note: Callable[[str], None]) -> None:
-        self.body, self.note, self.samples, self.steps = body, note, table.steps, 0
+        self.body, self.note, self.steps = body, note, 0
+        self.times = np.linspace(0, 1, table.steps + 1).tolist()
         residual = sum(ufl.inner(material.P, ufl.grad(body.v)) * material.dx for material in body.materials)
         self.problem = NewtonProblem(
             residual - body.loads if body.loads else residual,
@@ -37,6 +40,8 @@ class StaticDriver:
             bcs=body.bcs,
             allow_out_of_range=body.case.allow_out_of_range,
         )
+        with under("fix"):
+            self.problem.iteration.check_held()
 
     def label(self, time: float) -> str:
         return f"{time:.0%} of the load"
@@ -69,17 +74,22 @@ class DynamicDriver:
 
     def __init__(self, body: Body, table: Dynamic) -> None:
         self.body, self.end, output = body, table.duration, body.case.output
-        self.samples = -(-output.samples // output.frames) * output.frames  # so that the frames fall on samples
         shared: dict[str, Any] = {"velocity": body.initial_velocity(), "bcs": body.bcs, "loads": body.loads}
         shared |= {"on_time": body.set_time, "dt": table.time_step, "allow_out_of_range": body.case.allow_out_of_range}
+        shared |= table.model_dump(include={"viscosity", "spectral_radius"}, exclude_none=True)
         with under("dynamic"):
             self.run: Dynamics = (
-                ExplicitDynamics(body.u, body.materials, walls=body.walls, viscosity=table.viscosity, **shared)
+                ExplicitDynamics(body.u, body.materials, walls=body.walls, **shared)
                 if table.scheme == "explicit"
-                else ImplicitDynamics(body.u, body.materials, spectral_radius=table.spectral_radius, **shared)
+                else ImplicitDynamics(body.u, body.materials, **shared)
             )
             self.run.check_reachable(self.end)
-        self.samples = min(self.samples, max(int(self.end / self.run.dt / output.frames), 1) * output.frames)
+        if table.time_step:  # sample after whole steps, so that they are as long as was asked
+            stride = table.time_step * math.ceil(self.end / table.time_step / output.samples - 1e-9)
+            self.times = [*(stride * n for n in range(math.ceil(self.end / stride - 1e-9))), self.end]
+        else:  # a whole number of samples to each frame
+            per_frame = max(min(output.samples, int(self.end / self.run.dt)) // output.frames, 1)
+            self.times = np.linspace(0, self.end, per_frame * output.frames + 1).tolist()
         self.velocity, self.state, self.restore = self.run.velocity, self.run.state, self.run.restore
 
     @property

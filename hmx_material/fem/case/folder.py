@@ -10,8 +10,9 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from hmx_material.errors import InputError
-from hmx_material.fem.case.schema import Case
+from hmx_material.fem.case.build import Body
 from hmx_material.files import replacing
+from hmx_material.model import NetworkModel
 from hmx_material.model.file import read_arrays, write_arrays
 
 FORMAT, VERSION = "hmx-material run checkpoint", 1
@@ -19,15 +20,13 @@ _RESULTS = ["checkpoint.safetensors", "summary.json", "fields.pvd", "frames", "e
 _RESULTS += ["energy.png", "probes.png", "body.png", "animation.gif"]
 
 
-def fingerprint(case: Case) -> str:
-    """Of all that decides a run's numbers: its settings and the contents of its files, but not where they lie."""
-    settings = case.model_dump(exclude_defaults=True, exclude={"output"})
-    settings["output"] = case.output.model_dump(include={"frames", "samples"})
-
-    def content(path: Path) -> str:
-        return hashlib.sha256(path.read_bytes()).hexdigest()
-
-    return hashlib.sha256(json.dumps(settings, sort_keys=True, default=content).encode()).hexdigest()
+def fingerprint(body: Body) -> str:
+    """Of all that decides a run's numbers: its settings, its mesh and its models, but not where their files lie."""
+    settings = body.case.model_dump(exclude_defaults=True, exclude={"output", "allow_out_of_range"})
+    settings |= {"output": body.case.output.model_dump(include={"frames", "samples"}), "digest": body.domain.digest}
+    networks = [material.model.network for material in body.materials if isinstance(material.model, NetworkModel)]
+    weights = b"".join(array.tobytes() for network in networks for array in network.arrays().values())
+    return hashlib.sha256(json.dumps(settings, sort_keys=True, default=lambda path: "").encode() + weights).hexdigest()
 
 
 class Folder:
@@ -61,13 +60,13 @@ class Folder:
         with replacing(self.path / "summary.json") as scratch:
             scratch.write_text(json.dumps(summary, indent=1) + "\n")
 
-    def save(self, case: Case, arrays: dict[str, np.ndarray], content: dict[str, Any]) -> None:
-        write_arrays(self.checkpoint, FORMAT, VERSION, arrays, content | {"case": fingerprint(case)})
+    def save(self, identity: str, arrays: dict[str, np.ndarray], content: dict[str, Any]) -> None:
+        write_arrays(self.checkpoint, FORMAT, VERSION, arrays, content | {"case": identity})
 
-    def load(self, case: Case) -> tuple[dict[str, np.ndarray], dict[str, Any]] | None:
+    def load(self, identity: str) -> tuple[dict[str, np.ndarray], dict[str, Any]] | None:
         if not self.checkpoint.exists():
             return None
         arrays, content = read_arrays(self.checkpoint, FORMAT, VERSION)
-        if content["case"] != fingerprint(case):
+        if content["case"] != identity:
             raise InputError(f"{self.checkpoint} is from another case, mesh or model, so this run cannot resume it")
         return arrays, content

@@ -11,7 +11,7 @@ from mpi4py import MPI
 from hmx_material.errors import InputError, SolveError
 from hmx_material.fem.case.build import Body
 from hmx_material.fem.case.drivers import DynamicDriver, StaticDriver
-from hmx_material.fem.case.folder import Folder
+from hmx_material.fem.case.folder import Folder, fingerprint
 from hmx_material.fem.case.frames import Frames
 from hmx_material.fem.case.gather import Gatherer
 from hmx_material.fem.case.pictures import plot_histories, render
@@ -32,10 +32,11 @@ class _Run:
             DynamicDriver(body, case.dynamic) if case.dynamic else StaticDriver(body, case.static or Static(), note)
         )
         self.frames = Frames(body, self.gatherer, folder.path)
+        self.identity = fingerprint(body)
         self.record: dict[str, Any] = {"energy": [], "probes": [], "frames": [], "peaks": {}}
 
     def resume(self) -> None:
-        if saved := on_root(lambda: self.folder.load(self.case), self.comm):
+        if saved := on_root(lambda: self.folder.load(self.identity), self.comm):
             arrays, content = saved
             cell_nodes, self.record = arrays.pop("cell_nodes"), content["record"]
             self.driver.restore({n: self.gatherer.own_part(x, cell_nodes) for n, x in arrays.items()}, content["state"])
@@ -44,7 +45,7 @@ class _Run:
         arrays, numbers = self.driver.state()
         gathered: dict[str, Any] = {name: self.gatherer.per_node(values) for name, values in arrays.items()}
         gathered["cell_nodes"] = self.gatherer.cell_nodes
-        on_root(lambda: self.folder.save(self.case, gathered, {"state": numbers, "record": self.record}), self.comm)
+        on_root(lambda: self.folder.save(self.identity, gathered, {"state": numbers, "record": self.record}), self.comm)
 
     def write_histories(self) -> None:
         for name in ("energy", "probes") if self.case.probe else ("energy",):
@@ -52,13 +53,14 @@ class _Run:
 
     def march(self, progress: Callable[[int, int, str], None]) -> None:
         driver, record, saved_at = self.driver, self.record, time.monotonic()
-        frames = min(self.case.output.frames, driver.samples)
-        for sample in range(len(record["energy"]), driver.samples + 1):
-            now = driver.end * sample / driver.samples
+        last = len(driver.times) - 1
+        frames = min(self.case.output.frames, last)
+        for sample in range(len(record["energy"]), last + 1):
+            now = driver.times[sample]
             energy = driver.advance_to(now)
             record["energy"].append({driver.clock: now} | energy)
             record["probes"].append({driver.clock: now} | self.probes.read(driver.velocity))
-            if is_frame := sample * frames // driver.samples == len(record["frames"]):
+            if is_frame := sample * frames // last == len(record["frames"]):
                 record["frames"].append(now)
                 for name, value in self.frames.write(record["frames"], driver.velocity).items():
                     record["peaks"][name] = max(value, record["peaks"].get(name, value))
@@ -66,7 +68,7 @@ class _Run:
                 self._checkpoint()
                 on_root(self.write_histories, self.comm)
                 saved_at = time.monotonic()
-            progress(sample, driver.samples, driver.label(now))
+            progress(sample, last, driver.label(now))
 
     def summary(self, status: str, seconds: float) -> dict[str, Any]:
         body, record = self.body, self.record
@@ -77,7 +79,7 @@ class _Run:
             "ranks": self.comm.size,
             "steps": self.driver.steps,
             "seconds": round(seconds, 2),
-            **{f"peak {name} [GPa]": value for name, value in record["peaks"].items()},
+            **{f"peak {name} in the frames [GPa]": value for name, value in record["peaks"].items()},
             "last": record["energy"][-1] | record["probes"][-1] if record["probes"] else {},
         }
 

@@ -90,9 +90,13 @@ class MaterialTable(Settings):
         return self
 
 
+def _letters(axes: Any) -> str:
+    return "".join(map(str, axes if isinstance(axes, list) else [axes])).lower()
+
+
 class Fix(Settings):
     region: Regions
-    components: Annotated[str, BeforeValidator(lambda c: "".join(c).lower()), Field(pattern="^[xyz]+$")] | None = None
+    components: Annotated[str, BeforeValidator(_letters), Field(pattern="^[xyz]+$")] | None = None
     displacement: Annotated[list[Length] | None, OneOrMore] = None
     velocity: Annotated[list[Speed] | None, OneOrMore] = None
     rise_time: Time | None = None
@@ -142,8 +146,8 @@ class Dynamic(Settings):
     duration: Time
     scheme: Literal["explicit", "implicit"] = "explicit"
     time_step: Time | None = None
-    viscosity: tuple[NonNegativeFloat, NonNegativeFloat] = (0.06, 1.2)
-    spectral_radius: Annotated[float, Field(ge=0, le=1)] = 0.8
+    viscosity: tuple[NonNegativeFloat, NonNegativeFloat] | None = None
+    spectral_radius: Annotated[float, Field(ge=0, le=1)] | None = None
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

@@ -1,15 +1,17 @@
 """A mesh shared among the ranks, with its regions by name."""
 
 import difflib
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import ParseError
 
 import basix.ufl
 import numpy as np
 import ufl
-from dolfinx import mesh
+from dolfinx import fem, graph, mesh
 from mpi4py import MPI
 from scipy.spatial import KDTree
 
@@ -35,6 +37,7 @@ class Domain:
     boundaries: dict[str, Indices] = field(default_factory=dict)  # as in `RawMesh`
     node_sets: dict[str, Indices] = field(default_factory=dict)
     orientations: Array | None = None  # for each of this rank's cells, if the file has them
+    digest: str = ""  # of what was read from the file
 
     def _match(self, name: str, names: Sequence[str], kind: str) -> str:
         folded = {known.casefold(): known for known in reversed(names)}
@@ -54,12 +57,10 @@ class Domain:
         topology.create_connectivity(topology.dim, dimension)
         return mesh.entities_to_geometry(self.mesh, dimension, entities)
 
-    def entities(self, name: str) -> tuple[int, Indices]:
-        """The dimension of a boundary region, and this rank's facets of it (or its edges or vertices)."""
+    def _parts(self, name: str) -> Iterator[tuple[int, Indices]]:
+        """For each dimension from the facets' down, this rank's entities that lie wholly in a boundary region."""
         topology, x, d = self.mesh.topology, self.mesh.geometry.x, self.mesh.topology.dim
-        sides = [axis + end for axis in "xyz"[:d] for end in ("min", "max")]
-        known = list(dict.fromkeys([*self.boundaries, *self.node_sets, *sides, "boundary"]))
-        name, numbers = self._match(name, known, "boundary"), self.mesh.geometry.input_global_indices
+        numbers = self.mesh.geometry.input_global_indices
         for dimension in range(d - 1, -1, -1):
             topology.create_entities(dimension)
             topology.create_connectivity(dimension, d)
@@ -67,23 +68,55 @@ class Domain:
             entities = np.arange(index_map.size_local + index_map.num_ghosts, dtype=np.int32)
             if name in self.boundaries:
                 wanted, count = self.boundaries[name], len(basix.topology(self.mesh.basix_cell())[dimension][0])
-                if wanted.shape[1] != count:
-                    continue
-                chosen = np.isin(row_keys(numbers[self._nodes_of(dimension, entities)[:, :count]]), row_keys(wanted))
+                if wanted.shape[1] == count:
+                    vertices = numbers[self._nodes_of(dimension, entities)[:, :count]]
+                    yield dimension, entities[np.isin(row_keys(vertices), row_keys(wanted))]
+            elif name in self.node_sets:
+                marked = np.isin(numbers, self.node_sets[name])
+                yield dimension, entities[marked[self._nodes_of(dimension, entities)].all(axis=1)]
+            elif name == "boundary":
+                yield dimension, mesh.exterior_facet_indices(topology)
+                return
             else:
-                entities = mesh.exterior_facet_indices(topology) if dimension == d - 1 else entities
-                if name in self.node_sets:
-                    marked = np.isin(numbers, self.node_sets[name])
-                elif name == "boundary":
-                    marked = np.ones(len(x), dtype=bool)
-                else:
-                    along = x[:, "xyz".index(name[0])] * (1 if name.endswith("max") else -1)
-                    low, high = largest(self.mesh.comm, [(-along).max(initial=-np.inf), along.max(initial=-np.inf)])
-                    marked = along >= high - 1e-7 * (high + low)
-                chosen = marked[self._nodes_of(dimension, entities)].all(axis=1)
-            if total(self.mesh.comm, chosen.sum()):
-                return dimension, entities[chosen]
+                along = x[:, "xyz".index(name[0])] * (1 if name.endswith("max") else -1)
+                low, high = largest(self.mesh.comm, [(-along).max(initial=-np.inf), along.max(initial=-np.inf)])
+                marked = along >= high - 1e-7 * (high + low)
+                yield dimension, entities[marked[self._nodes_of(dimension, entities)].all(axis=1)]
+
+    def _boundary_names(self) -> list[str]:
+        sides = [axis + end for axis in "xyz"[: self.mesh.topology.dim] for end in ("min", "max")]
+        return list(dict.fromkeys([*self.boundaries, *self.node_sets, *sides, "boundary"]))
+
+    def entities(self, name: str) -> tuple[int, Indices]:
+        """The dimension of a boundary region, and this rank's facets of it (or its edges or vertices)."""
+        for dimension, entities in self._parts(self._match(name, self._boundary_names(), "boundary")):
+            if total(self.mesh.comm, len(entities)):
+                return dimension, entities
         raise InputError(f"the boundary '{name}' holds no facet, edge or vertex of the mesh")
+
+    def dofs(self, name: str, space: fem.FunctionSpace) -> Indices:
+        """All of a space's dofs in a region of any kind."""
+        boundaries, d = self._boundary_names(), self.mesh.topology.dim
+        name = self._match(name, [*boundaries, *self.cell_sets, "all"], "region")
+        self.mesh.topology.create_connectivity(d, d)
+        parts = self._parts(name) if name in boundaries else [(d, self.cells(name))]
+        dofs = np.unique(np.concatenate([fem.locate_dofs_topological(space, *part) for part in parts]))
+        if not total(self.mesh.comm, len(dofs)):
+            raise InputError(f"the region '{name}' holds no node of the mesh")
+        return dofs
+
+
+def _partitioner(cells: float, comm: MPI.Comm) -> Any:
+    """dolfinx's own, unless there are so few cells that it would fail; rank 0 then takes them all."""
+
+    def to_root(_comm: Any, _parts: int, dual_graph: Any, _ghosting: bool) -> Any:
+        return graph.adjacencylist(np.zeros(dual_graph.num_nodes, dtype=np.int32))._cpp_object
+
+    return (
+        mesh.create_cell_partitioner(to_root, mesh.GhostMode.none, 2)
+        if comm.size > 1 and cells < 2 * comm.size
+        else None
+    )
 
 
 def _read(path: Path) -> RawMesh:
@@ -108,19 +141,23 @@ def read_mesh(path: PathLike, *, scale: float = 1.0, comm: MPI.Comm = MPI.COMM_W
             raise InputError(f"cannot use the mesh {path}: it is damaged ({type(error).__name__}: {error})") from None
     # Each grain has one orientation, so the ranks need only a table of them and each cell's row in it.
     table = raw and raw.orientations is not None and np.unique(raw.orientations, axis=0, return_inverse=True)
-    shared, table = comm.bcast(
-        raw and (replace(raw, points=raw.points[:0], cells=raw.cells[:0], orientations=None), table)
-    )
+    outline = raw and replace(raw, points=raw.points[:0], cells=raw.cells[:0], orientations=None)
+    digest = raw and hashlib.sha256(raw.points.tobytes() + raw.cells.tobytes()).hexdigest()
+    shared, table, digest, count = comm.bcast((outline, table, digest, raw and len(raw.cells)))
     raw = raw or shared
     element = basix.ufl.element(
         "Lagrange", raw.shape, raw.degree, basix.LagrangeVariant.equispaced, shape=(raw.dimension,)
     )
-    grid = mesh.create_mesh(comm, np.ascontiguousarray(raw.cells), ufl.Mesh(element), scale * raw.points)
+    grid = mesh.create_mesh(
+        comm, np.ascontiguousarray(raw.cells), ufl.Mesh(element), scale * raw.points, _partitioner(count, comm)
+    )
     original = grid.topology.original_cell_index
     cell_sets: dict[str, Indices] = {
         name: np.flatnonzero(np.isin(original, cells)).astype(np.int32) for name, cells in raw.cell_sets.items()
     }
-    return Domain(grid, cell_sets, raw.boundaries, raw.node_sets, table[0][table[1][original]] if table else None)
+    return Domain(
+        grid, cell_sets, raw.boundaries, raw.node_sets, table[0][table[1][original]] if table else None, digest
+    )
 
 
 def box_domain(
@@ -133,12 +170,17 @@ def box_domain(
     comm: MPI.Comm = MPI.COMM_WORLD,
 ) -> Domain:
     """A box or rectangle from the origin. `grains` splits its cells into Voronoi regions, grain1, grain2 and so on."""
-    if np.prod(cells, dtype=float) * (6 if simplices else 1) > MAX_CELLS:
+    if (count := float(np.prod(cells, dtype=float))) * (6 if simplices else 1) > MAX_CELLS:
         raise InputError(f"a box may have {MAX_CELLS} cells at most")
     shape = {2: ("quadrilateral", "triangle"), 3: ("hexahedron", "tetrahedron")}[len(size)][simplices]
     create = mesh.create_box if len(size) == 3 else mesh.create_rectangle
     grid = create(
-        comm, [np.zeros(len(size)), np.array(size)], cells, mesh.to_type(shape), ghost_mode=mesh.GhostMode.none
+        comm,
+        [np.zeros(len(size)), np.array(size)],
+        cells,
+        mesh.to_type(shape),
+        ghost_mode=mesh.GhostMode.none,
+        partitioner=_partitioner(count, comm),
     )
     if not grains:
         return Domain(grid)

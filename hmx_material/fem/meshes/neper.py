@@ -23,10 +23,12 @@ _DESCRIPTORS: dict[str, Callable[[Array], Array]] = {
 
 
 def for_gmsh(content: bytes) -> bytes:
-    """Only gmsh's own sections, with the names before the elements, where gmsh looks for them."""
+    """Only gmsh's own sections, with the names as gmsh wants them: in quotes, and before the elements."""
     names = (b"MeshFormat", b"PhysicalNames", b"Nodes", b"Elements")
-    sections = (re.search(rb"\$%b\s.*?\$End%b\s" % (name, name), content, re.DOTALL) for name in names)
-    return b"\n".join(section[0].strip() for section in sections if section) + b"\n"
+    found = (re.search(rb"\$%b\s.*?\$End%b" % (name, name), content, re.DOTALL) for name in names)
+    sections = [section[0] if section else b"" for section in found]
+    sections[1] = re.sub(rb'(?m)^(\d \d+ )([^"\s]+)', rb'\1"\2"', sections[1])
+    return b"\n".join(filter(None, sections)) + b"\n"
 
 
 def _section(text: str, name: str) -> list[str]:
