@@ -197,6 +197,7 @@ SPREADSHEETS = {
     "empty columns": joined([["", *row, "", ""] for row in ROWS]),
     "another order, and labels": joined([["label", *row[::-1]] for row in ROWS]),
     "a row of units": joined([[n.removesuffix(" (GPa)") for n in ROWS[0]], ["-"] * 9 + ["GPa"] * 9, *ROWS[1:]]),
+    "an empty row of units": joined([ROWS[0], ["-"] * 18, *ROWS[1:]]),
     "no last line end": joined(ROWS).strip(),
     "first Piola": joined(csv_rows(F=PATH.F, P=PATH.piola)),
 }
@@ -216,6 +217,11 @@ def test_green_strain_with_second_piola_stress(read):
 
 def with_cell(text):
     return joined([*ROWS[:3], [*ROWS[3][:9], text, *ROWS[3][10:]], *ROWS[4:]])
+
+
+def test_a_spreadsheets_error_at_the_start_of_a_row_is_no_comment(read):
+    with pytest.warns(UserWarning, match="dropped 1 blank"):
+        assert_is_the_path(read(joined([ROWS[0], ["#DIV/0!", *ROWS[1][1:]], *ROWS[2:]])), slice(1, None))
 
 
 def test_blank_and_non_finite_rows_are_reported(read):

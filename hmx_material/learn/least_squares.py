@@ -106,6 +106,7 @@ def fit_default(recipe: Recipe, datasets: list[Dataset], domain: Range, progress
     rng = np.random.default_rng(recipe.seed)
     regions: list[Region] = [RangeRegion(domain, rng), *([BoxRegion(options.guard, rng)] if options.guard else [])]
     done, total, status = 0, options.iterations + options.rounds * _STEPS_A_ROUND, ""
+    clean = 0
     for round_ in range(options.rounds + 1):
         if round_:
             model = NetworkModel(network.export(parameters), domain, Description("", "", 1.0))
@@ -113,7 +114,8 @@ def fit_default(recipe: Recipe, datasets: list[Dataset], domain: Range, progress
             F, waves, modulus = map(np.concatenate, zip(*found, strict=True))
             softest = modulus.min()
             status = f", softest wave {softest:.3g} GPa"
-            if round_ > options.rounds / 2 and softest > 0.6 * options.floor * stiffness:
+            clean = clean + 1 if softest > 0.5 * options.floor * stiffness else 0
+            if clean >= 3 and round_ > options.rounds / 2:  # one search can miss a small pocket
                 break
             objective.add_cuts(parameters, F, waves)
             # The penalty starts gently, so that early cuts do not wrench the fit out of its basin.

@@ -25,7 +25,7 @@ class Samples:
 
     @classmethod
     def of(cls, datasets: list[Dataset], measure: Measure, *, default_noise: float = 1.0) -> "Samples":
-        paths = [(path, data.source.noise or default_noise) for data in datasets for path in data.for_fitting()]
+        paths = [(path, data.source) for data in datasets for path in data.for_fitting()]
         F, P = np.concatenate([path.F for path, _ in paths]), np.concatenate([path.piola for path, _ in paths])
         basis = np.eye(9).reshape(9, 3, 3)
         symmetric = np.moveaxis(to_voigt(symmetric_part(basis), "voigt").reshape(3, 3, 6), -1, 0)
@@ -35,7 +35,14 @@ class Samples:
             directions = np.linalg.inv(F).mT[:, None] @ symmetric
         else:
             directions = np.broadcast_to(basis, (len(F), 9, 3, 3))
-        noise = np.concatenate([np.full(len(path), noise) for path, noise in paths])
+        noise = np.concatenate(
+            [
+                np.hypot(
+                    source.noise or default_noise, source.relative_noise * np.linalg.norm(path.cauchy, axis=(1, 2)) / 3
+                )
+                for path, source in paths
+            ]
+        )
         return cls(*map(torch.tensor, (F, directions, np.einsum("rcij,rij->rc", directions, P), noise)))
 
     def __len__(self) -> int:

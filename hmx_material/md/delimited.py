@@ -12,6 +12,7 @@ from hmx_material.md.table import Table
 
 _SEPARATORS = (";", "\t", "|", ",", " ")  # on a tie the earlier wins: "1,5;2,5" has decimal commas
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
+_COMMENT = r"[ \t]*#(?![A-Z/0]+[!?,;\t])"  # but a spreadsheet's #N/A or #DIV/0! is a cell
 _PREAMBLE = 500  # lines in which the data must start
 
 
@@ -22,7 +23,7 @@ def _fields(line: str, separator: str) -> list[str]:
 
 
 def _count_numbers(line: str, separator: str) -> int:
-    return 0 if line.lstrip().startswith("#") else sum(bool(_NUMBER.fullmatch(f)) for f in _fields(line, separator))
+    return 0 if re.match(_COMMENT, line) else sum(bool(_NUMBER.fullmatch(f)) for f in _fields(line, separator))
 
 
 def _header(lines: list[str], separator: str, width: int) -> list[str]:
@@ -32,10 +33,12 @@ def _header(lines: list[str], separator: str, width: int) -> list[str]:
     rows = [(row + [""] * width)[:width] for row in rows if least <= sum(map(bool, row)) <= width]
     if not rows:
         return [str(column + 1) for column in range(width)]
-    if len(rows) > 1 and not any(re.search(r"\d\d|[xyz]{2}", field.lower()) for field in rows[-1]):
-        names, units = rows[-2:]
-        if any(re.search("pa|bar|atm", unit.lower()) for unit in units):
-            return [f"{name} [{unit.strip('[]()')}]" if unit else name for name, unit in zip(names, units, strict=True)]
+    if len(rows) > 1 and len(set(rows[-1])) <= width / 2:  # units repeat, and names do not
+        units = [unit.strip("[]()-") for unit in rows[-1]]
+        return [
+            f"{name} [{unit}]" if unit and name[-1:] not in "])" else name
+            for name, unit in zip(rows[-2], units, strict=True)
+        ]
     return rows[-1]
 
 
@@ -55,7 +58,7 @@ def read_delimited(text: str) -> Table:
         " " in field for field in _fields(lines[start], "\t") if not re.search("[a-z:]", field)
     ):
         separator, width = " ", len(lines[start].split())
-    body = "\n" * start + re.sub(r"\n[ \t]*#[^\n]*", "\n", text.split("\n", start)[-1])
+    body = "\n" * start + re.sub(rf"\n{_COMMENT}[^\n]*", "\n", text.split("\n", start)[-1])
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             cells = pd.read_csv(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from hmx_material.errors import InputError
 from hmx_material.md.authors import OFFSET, authors_paths
@@ -65,6 +65,7 @@ class Source(Settings):
     bin: PositiveInt = 1
     score_bin: PositiveInt | None = None
     noise: PositiveFloat | None = None  # GPa, in one bin: its error bar in the fit
+    relative_noise: NonNegativeFloat = 0.0  # adds this share of the bin's rms stress, in quadrature
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:

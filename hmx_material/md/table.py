@@ -8,7 +8,7 @@ import pandas as pd
 from hmx_material.arrays import Array
 from hmx_material.errors import InputError
 
-_BLANKS = ["", "nan", "-nan", "n/a", "#n/a", "na", "-", "#div/0!", "#num!", "#value!"]
+_BLANKS = ["", "nan", "-nan", "n/a", "#n/a", "na", "-", "#div/0!", "#num!", "#value!", "#ref!"]
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ def _travel(path: LoadPath) -> tuple[Array, Array]:
 
 
 def _first_loss(strain: Array, stress: Array) -> float:
-    """The strain of the peak in the first window whose slope is, beyond its noise, under a tenth of the first."""
+    """Where the stress peaks before it first drops, or its slope falls under a tenth of the first, beyond noise."""
     bins = np.unique((strain / strain[-1] * _BINS).astype(int).clip(max=_BINS - 1), return_inverse=True)[1]
     x, y = (np.bincount(bins, values) / np.bincount(bins) for values in (strain, stress))
     if len(x) < 2 * _WINDOW:
@@ -32,10 +32,10 @@ def _first_loss(strain: Array, stress: Array) -> float:
     initial = slopes[:_WINDOW].max()
     if initial < 5 * errors[0]:
         return np.inf
-    lost = np.flatnonzero(slopes + errors < _LOST * initial)
-    if not len(lost):
-        return np.inf
-    return float(xs[lost[0], (ys[lost[0]] >= ys[lost[0]].max() - 2 * noise - 1e-9 * initial).argmax()])
+    peaks = np.maximum.accumulate(y)
+    ends = [*np.flatnonzero(slopes + errors < _LOST * initial)[:1] + _WINDOW]  # of a window that has lost its slope
+    ends += [*np.flatnonzero(y < peaks - 5 * noise - 1e-9 * initial)[:1] + 1]  # of a drop too short to fill one
+    return float(x[(y >= peaks[min(ends) - 1] - 2 * noise - 1e-9 * initial).argmax()]) if ends else np.inf
 
 
 def find_yield(path: LoadPath) -> int | None:
