@@ -4,7 +4,7 @@ Each peer maps F (n, 3, 3) to (P,) or to (P, A), working through the points `bat
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from hmx_material.model import Network
 
 jax.config.update("jax_enable_x64", True)
 
-type Peer = Callable[[Array], tuple[Array, ...]]
+Peer: TypeAlias = Callable[[Array], tuple[Array, ...]]
 
 _ROWS, _COLUMNS = np.array([0, 1, 2, 1, 0, 0]), np.array([0, 1, 2, 2, 2, 1])
 

@@ -1,8 +1,10 @@
 """Names for the kinds of array that cross the package's interfaces."""
 
+from typing import TypeAlias
+
 import numpy as np
 from numpy.typing import NDArray
 
-type Array = NDArray[np.float64]
-type Indices = NDArray[np.integer]
-type Mask = NDArray[np.bool_]
+Array: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.integer]
+Mask: TypeAlias = NDArray[np.bool_]

@@ -118,7 +118,7 @@ def test_a_plane_case_with_a_piston_and_a_traction(case):
 def test_fixes_hold_every_node_of_their_region_once_and_may_not_disagree(case):
     squeeze = """
     mesh = { box = ["1 mm", "1 mm", "1 mm"], cells = [2, 2, 2] }
-    fix = [{ region = "all", components = "yz" }, { region = "xmin" }, { region = "xmax", displacement = ["-50 um", 0, 0] }]
+    fix = [{region = "all", components = "yz"}, {region = "xmin"}, {region = "xmax", displacement = ["-5 um", 0, 0]}]
     static = {}
     output = { pictures = false }
     """

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import torch
 from bodies import block, displacement, fix, solve
+from dolfinx import fem
 from scipy.spatial.transform import Rotation
 from support import ROOT, I, cli, near_identity, rubber, synthetic_path
 
@@ -183,9 +184,10 @@ def test_the_papers_models_match_autograd_and_drive_a_solve(name, rng):
     for ours, theirs in zip(paper.stress_and_tangent(F), by_autograd, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-10)
     u = displacement(block())
-    squeeze = [fix(u.function_space, axis, at, component=axis) for axis in range(3) for at in (0, 1)]
-    squeeze[3] = fix(u.function_space, 1, 1, -0.05, component=1)
-    force = solve(u, [Material(u, paper)], squeeze, allow_out_of_range=name != "m1").reaction(squeeze[3])[1]
+    V, every = u.function_space, np.arange(len(u.x.array), dtype=np.int32)
+    rails = [fem.dirichletbc(0.0, every[axis::3].copy(), V.sub(axis)) for axis in (0, 2)]  # the path they were shown
+    plates = [fix(V, 1, at, -0.05 * at, component=1) for at in (0, 1)]
+    force = solve(u, [Material(u, paper)], rails + plates).reaction(plates[1])[1]
     assert force == pytest.approx(hmx.load("authors").stress(np.diag([1, 0.95, 1]))[1, 1], abs=0.05)
     turned = Rotation.from_rotvec(np.outer([5, 30], [0, 0, 1]), degrees=True).as_matrix()
     assert paper.in_range(turned).tolist() == {"m1": [True, True], "m3": [True, False]}.get(name, [False, False])

@@ -63,7 +63,7 @@ def test_st_venant_kirchhoff_loses_ellipticity_where_theory_says():
     # Under F = s I it is s² + 5 (s² − 1) / 2 in every direction, which vanishes at s = √(5/7).
     for s, sign in ((np.sqrt(5 / 7) + 1e-3, 1), (np.sqrt(5 / 7) - 1e-3, -1)):
         worst = search_ellipticity(StVenantKirchhoff(), s * I)
-        assert worst["eigenvalue"].value == pytest.approx(s * s + 5 * (s * s - 1) / 2, abs=1e-9)
+        assert worst["eigenvalue"].value == pytest.approx(s * s + 5 * (s * s - 1) / 2, abs=1e-7)  # a double root
         assert np.sign(worst["f"].value) == np.sign(worst["g"].value) == sign
 
 

@@ -52,7 +52,8 @@ def read(
     from hmx_material.md import find_yield, read_path
 
     names: dict[str, Any] = {key: text.split(",") for key, text in {"columns": columns, "zero": zero}.items() if text}
-    path = read_path(file, units=units, runs=runs, relaxed_only=True, **names | {"stress": stress})
+    names["stress"] = stress
+    path = read_path(file, units=units, runs=runs, relaxed_only=True, **names)
     row = find_yield(path)
     say(f"{len(path)} rows, with an initial stiffness of {path.initial_stiffness():.5g} GPa")
     say("no yield was found" if row is None else f"it yields at row {row + 1}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from hmx_material.errors import InputError
 from hmx_material.fem.displacement import Displacement
 from hmx_material.fem.parallel import largest
 
-type Vector = Sequence[float] | Array
+Vector: TypeAlias = Sequence[float] | Array
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class SphereWall:
         return (x - self.centre) / np.linalg.norm(x - self.centre, axis=1, keepdims=True)
 
 
-type Wall = PlaneWall | SphereWall
+Wall: TypeAlias = PlaneWall | SphereWall
 
 
 def check_wall(wall: Wall, u: Displacement) -> None:

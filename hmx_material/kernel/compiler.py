@@ -3,10 +3,11 @@
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 # No kernel allocates on the heap, so none needs numba's reference counting.
 OPTIONS = {"error_model": "numpy", "_nrt": False, "fastmath": {"contract", "nsz"}}
 INLINE = {**OPTIONS, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -15,12 +16,12 @@ _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.g
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:10]
 
 
-def inline[Function: Callable[..., Any]](function: Function) -> Function:
+def inline(function: Function) -> Function:
     """Compile a helper into the kernels that call it."""
     return numba.njit(**INLINE)(function)
 
 
-def kernel[Function: Callable[..., Any]](function: Function) -> Function:
+def kernel(function: Function) -> Function:
     """Compile a loop that Python calls, and keep it on disk."""
     # Numba's cache watches only the function's own file. The digest in its name covers the helpers' files too.
     function.__qualname__ += f"_{_DIGEST}"

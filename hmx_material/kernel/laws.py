@@ -1,7 +1,7 @@
 """`respond`: the one call through which every loop reaches a material. The law's type picks the code."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from numba.extending import overload
 
@@ -27,7 +27,7 @@ class LaplaceLaw(NamedTuple):
     modulus: float
 
 
-type Law = StrainLaw | GradientLaw | NeoHookeanLaw | TableLaw | LaplaceLaw
+Law: TypeAlias = StrainLaw | GradientLaw | NeoHookeanLaw | TableLaw | LaplaceLaw
 
 
 def _table_response(law: TableLaw, point: int, F: Tensor, energy: Tile, A: Tile) -> Tensor:

@@ -9,6 +9,7 @@ from hmx_material.kernel.simd import Lanes, Tile, empty, larger, positive
 
 SQUAREPLUS = 0  # any other activation code p means relu(z)^p
 BLOCK = 8  # rows of a matrix product that are summed together; deep layers are padded to a multiple of it
+_CACHED = 36  # units whose gradients stay in the first-level cache together
 
 
 class DeepLayers(NamedTuple):
@@ -79,16 +80,21 @@ def _deep_hessian(net: Layers, deep: DeepLayers, slope: Tile, curvature: Tile, H
             gradients[0, j, k] = slope[0, j] * net.weights[j, k]
     for layer in range(depth):
         below, above = gradients[layer % 2], gradients[1 - layer % 2]
-        for row in range(0, width, 2):
-            W = deep.weights[layer, row:]
+        for j in range(width):
             for k in range(n):
-                pair[0, k] = pair[1, k] = 0.0
-            for i in range(width):
+                above[j, k] = 0.0
+        for first in range(0, width, _CACHED):
+            part = below[first : first + _CACHED]
+            for row in range(0, width, 2):
+                W = deep.weights[layer, row:, first:]
                 for k in range(n):
-                    pair[0, k] += W[0, i] * below[i, k]
-                    pair[1, k] += W[1, i] * below[i, k]
-            for k in range(n):
-                above[row, k], above[row + 1, k] = pair[0, k], pair[1, k]
+                    pair[0, k], pair[1, k] = above[row, k], above[row + 1, k]
+                for i in range(len(part)):
+                    for k in range(n):
+                        pair[0, k] += W[0, i] * part[i, k]
+                        pair[1, k] += W[1, i] * part[i, k]
+                for k in range(n):
+                    above[row, k], above[row + 1, k] = pair[0, k], pair[1, k]
         for j in range(width):
             for k in range(n):
                 weighted = curvature[layer + 1, j] * above[j, k]

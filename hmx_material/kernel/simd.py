@@ -7,7 +7,7 @@ as for a single point and never depend on the compiler finding a loop to vectori
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
@@ -16,8 +16,8 @@ from numba.core.typeconv import Conversion
 from numba.extending import intrinsic, lower_builtin, lower_cast, models, register_model, type_callable
 from numba.np.arrayobj import populate_array
 
-type Lanes = Any  # one value for each point; exists only in compiled code
-type Tile = Any  # an array of Lanes
+Lanes: TypeAlias = Any  # one value for each point; exists only in compiled code
+Tile: TypeAlias = Any  # an array of Lanes
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)

@@ -1,10 +1,12 @@
 """3 × 3 algebra on lanes. A tensor is a tuple of rows, so that it stays in registers."""
 
+from typing import TypeAlias
+
 from hmx_material.kernel.compiler import inline
 from hmx_material.kernel.simd import Lanes, Tile
 
-type Vector = tuple[Lanes, Lanes, Lanes]
-type Tensor = tuple[Vector, Vector, Vector]
+Vector: TypeAlias = tuple[Lanes, Lanes, Lanes]
+Tensor: TypeAlias = tuple[Vector, Vector, Vector]
 
 
 @inline

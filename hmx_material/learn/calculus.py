@@ -1,13 +1,14 @@
 """Strain measures and derivatives of an energy, in torch."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import torch
 from torch import Tensor
 
 from hmx_material.model.network import InputMap
 
-type Energy = Callable[[Tensor], Tensor]  # (points, 3, 3) to (points,)
+Energy: TypeAlias = Callable[[Tensor], Tensor]  # (points, 3, 3) to (points,)
 
 _ROWS, _COLUMNS = [0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1]
 

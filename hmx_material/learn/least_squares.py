@@ -1,6 +1,7 @@
 """Fit the default network: Levenberg–Marquardt on the stress, and ellipticity by cutting planes."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from hmx_material.md.sources import Dataset
 from hmx_material.mechanics.symmetry import rotations
 from hmx_material.model import Description, Network, NetworkModel, Range
 
-type Progress = Callable[[int, int, str], None]  # steps done, steps in all, and a status
+Progress: TypeAlias = Callable[[int, int, str], None]  # steps done, steps in all, and a status
 
 MAX_ROWS = 200_000
 _STEPS_A_ROUND = 12

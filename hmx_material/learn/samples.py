@@ -1,7 +1,7 @@
 """The rows that a network is fitted to, and the Sobolev misfit that every network is fitted by."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from hmx_material.errors import InputError
 from hmx_material.md.sources import Dataset
 from hmx_material.mechanics.tensors import I, symmetric_part, to_voigt
 
-type Measure = Literal["cauchy", "first-piola", "second-piola"]
+Measure: TypeAlias = Literal["cauchy", "first-piola", "second-piola"]
 
 
 @dataclass(frozen=True)

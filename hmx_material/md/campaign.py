@@ -1,15 +1,15 @@
 """What to run in LAMMPS: the settings of the simulation cell, and a list of ramps and pressures."""
 
 from collections import Counter
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from hmx_material.settings import Settings
 
-type Row = tuple[float, float, float]
-type Variables = dict[str, float | int]
+Row: TypeAlias = tuple[float, float, float]
+Variables: TypeAlias = dict[str, float | int]
 
 # Section 2 of the paper, with the cell of its shear paths.
 PAPER = {

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from hmx_material.errors import InputError
 from hmx_material.md.table import Table
 from hmx_material.mechanics.tensors import ORDERS
 
-type ColumnMap = Mapping[str, str | int] | Sequence[str]
+ColumnMap: TypeAlias = Mapping[str, str | int] | Sequence[str]
 
 STRESS_UNITS = {"GPa": 1.0, "MPa": 1e-3, "kPa": 1e-6, "Pa": 1e-9, "bar": 1e-4, "kbar": 0.1, "atm": 1.01325e-4}
 UNIT_STYLES = {

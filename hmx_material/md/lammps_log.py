@@ -12,7 +12,7 @@ from hmx_material.md.table import Table
 _NUMBER = r"[-+]?+(?:(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?+\d++)?+|nan|inf)"
 _MEMORY = r"(?:Per MPI rank memory|Memory usage per processor)"
 _MULTI = r"-+ Step +(\d+) -+ CPU"
-_ROW = r"(?:WARNING[^\n]*\n)*+ *\d+ +[-+\d]"
+_ROW = r"(?:WARNING[^\n]*\n)*+ *\d[-+.\deE]* +[-+\d]"
 _NOT_A_ROW = r"(?:WARNING|ERROR|Loop time|keywords:|---)"
 # The line that opens a run: a YAML header, a header of one-line output, or the first banner of `multi` output.
 _OPENING = re.compile(

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from hmx_material.md.table import Table
 from hmx_material.md.tables import read_tables
 from hmx_material.mechanics.tensors import ORDERS, I, cauchy_from_piola, from_spectrum, from_voigt, symmetric_part
 
-type StressKind = Literal["cauchy", "pressure", "first-piola", "second-piola"]
+StressKind: TypeAlias = Literal["cauchy", "pressure", "first-piola", "second-piola"]
 
 _FULL, _SYMMETRIC = [i + j for i in "123" for j in "123"], ORDERS["voigt"]
 _BOX = ["lx", "ly", "lz", "yz", "xz", "xy"]
@@ -44,8 +44,8 @@ class _Reader:
         for name in strain_names if self.kind != "box" else ():
             if name in self.columns and self.columns[name].unit == "%":
                 raise InputError(f"{name.upper()} is in per cent; give it as a plain number")
-        steps = table["Step"] if table.unit_style and "Step" in table.names and not table.minimisation else []
-        if (np.diff(steps) == 0).any():
+        is_run = table.unit_style and "Step" in table.names and not table.minimisation
+        if is_run and (np.diff(table["Step"]) == 0).any():
             raise InputError("a step repeats within a run, so `fix print` rows lie among its own; add `screen no`")
         if self.stress is None:
             raise InputError('s11 … may be either stress: give stress="cauchy" or stress="second-piola"')
@@ -193,8 +193,8 @@ def read_path(
         reference: the stress-free box (lx, ly, lz, xy, xz, yz), if the first row is not that.
         relaxed_only: keep only the last row of each minimisation, as recipes do.
     """
-    if stress not in (None, *StressKind.__value__.__args__):
-        raise InputError(f"stress is one of {', '.join(StressKind.__value__.__args__)}, not {stress!r}")
+    if stress not in (None, *get_args(StressKind)):
+        raise InputError(f"stress is one of {', '.join(get_args(StressKind))}, not {stress!r}")
     tables = dict(enumerate(read_tables(path), start=1))
     runs = [runs] if isinstance(runs, int) else runs
     if reference is not None and not (len(reference) == 6 and min(reference[:3]) > 0):

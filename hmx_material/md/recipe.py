@@ -1,13 +1,13 @@
 """A training recipe. It lives with the data, so that validation can read one without importing torch."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from hmx_material.md.sources import Source
 from hmx_material.settings import OneOrMore, RelativePath, Settings
 
-type Angle = Annotated[float, Field(gt=0, lt=180)]
+Angle: TypeAlias = Annotated[float, Field(gt=0, lt=180)]
 
 
 class Crystal(Settings):

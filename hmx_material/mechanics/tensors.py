@@ -1,13 +1,13 @@
 """Strain and stress measures, and Voigt form. Every function takes any batch shape."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hmx_material.arrays import Array, Indices
 
-type VoigtOrder = Literal["voigt", "lammps", "paper"]
+VoigtOrder: TypeAlias = Literal["voigt", "lammps", "paper"]
 
 ORDERS = {
     "voigt": ("11", "22", "33", "23", "13", "12"),

@@ -1,7 +1,7 @@
 """A trained network as plain arrays, and the model that runs it in the compiled kernel."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from hmx_material.kernel.network import GradientLaw, StrainLaw
 from hmx_material.model.protocol import CompiledModel
 from hmx_material.model.range import Range
 
-type InputMap = Literal["balanced", "green+J", "green", "gradient"]
+InputMap: TypeAlias = Literal["balanced", "green+J", "green", "gradient"]
 
 INPUTS = {"balanced": 7, "green+J": 7, "green": 6, "gradient": 9}
 ACTIVATIONS = {"squareplus": SQUAREPLUS, "relu2": 2, "relu3": 3, "relu4": 4}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import ufl
@@ -22,6 +22,9 @@ from hmx_material.fem.parallel import largest, together
 from hmx_material.fem.walls import PlaneWall, SphereWall, Wall, check_wall
 from hmx_material.mechanics import orientation
 from hmx_material.model import Model, NeoHookean, load
+
+Table = TypeVar("Table")
+Built = TypeVar("Built")
 
 
 @contextmanager
@@ -69,7 +72,7 @@ class Body:
         self._taken = np.full(len(self.u.x.array), -1)  # the motion of each dof
         self._surfaces: list[tuple[int, Indices]] = []
 
-        def each[Table, Built](key: str, tables: list[Table], build: Callable[[Table], Built]) -> Iterator[Built]:
+        def each(key: str, tables: list[Table], build: Callable[[Table], Built]) -> Iterator[Built]:
             for number, table in enumerate(tables, start=1):
                 with under(f"{key}[{number}]"):
                     yield build(table)

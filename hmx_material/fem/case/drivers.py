@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import ufl
@@ -15,8 +15,8 @@ from hmx_material.fem.explicit import ExplicitDynamics
 from hmx_material.fem.implicit import ImplicitDynamics
 from hmx_material.fem.newton import NewtonProblem
 
-type Row = dict[str, float]
-type State = tuple[dict[str, Array], dict[str, Any]]
+Row: TypeAlias = dict[str, float]
+State: TypeAlias = tuple[dict[str, Array], dict[str, Any]]
 
 
 def _units(body: Body) -> tuple[str, str, str]:

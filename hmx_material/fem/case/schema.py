@@ -1,13 +1,13 @@
 """The tables of a case file. docs/case-files.md describes every key."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from hmx_material.fem.case.quantities import Density, Length, LengthUnit, Speed, Stress, Time
 from hmx_material.settings import OneOrMore, RelativePath, Settings
 
-type Triple = tuple[float, float, float]
+Triple: TypeAlias = tuple[float, float, float]
 Regions = Annotated[list[str], OneOrMore, Field(min_length=1)]
 PositiveLength = Annotated[Length, Field(gt=0)]
 Modulus = Annotated[Stress, Field(gt=0)]

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from dolfinx import mesh
@@ -31,7 +32,7 @@ _FACES = {
 _REFUSED = {"include", "ngen", "nfill", "ncopy", "nmap", "elgen", "elcopy", "system", "tie", "equation", "mpc"}
 _REFUSED |= {"contact", "contact pair", "coupling", "embedded element", "rigid body"}
 
-type Rows = list[list[str]]
+Rows: TypeAlias = list[list[str]]
 
 
 def _cards(text: str) -> Iterator[tuple[str, dict[str, str], Rows]]:
