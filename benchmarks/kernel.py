@@ -16,7 +16,7 @@ def states(count: int) -> Array:
 
 def main() -> None:
     use_cores(1)
-    from benchmarks.peers import PEERS
+    from benchmarks.peers import BATCHES, PEERS
 
     shipped, paper = hmx.load(), hmx.load(bundled("training") / "paper/m2.safetensors")
     heading("One core, ns a point", "work", "points", "ours", *PEERS, "ratio", "target")
@@ -27,7 +27,7 @@ def main() -> None:
     ):
         peers, sample = {}, states(8192)
         for name, make in PEERS.items():
-            tuned = [make(model.network, tangent, batch) for batch in (64, 256, 1024, 4096)]
+            tuned = [make(model.network, tangent, batch) for batch in BATCHES[name]]
             peers[name] = min(tuned, key=lambda peer: best_time(partial(peer, sample), seconds=0.05))
         for F in map(states, sizes):
             ours = model.stress_and_tangent if tangent else lambda F, model=model: (model.stress(F),)

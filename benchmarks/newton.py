@@ -20,7 +20,7 @@ from hmx_material.fem.rigid import set_rigid_modes
 
 LINEAR = {"ksp_type": "cg", "pc_type": "gamg", "ksp_rtol": 1e-5}
 STOCK = LINEAR | {"snes_linesearch_type": "none", "snes_rtol": 1e-8, "snes_divergence_tolerance": -3}
-CASES = [("Q1 cube", 1e4, 1), *((name, 1e5, 1) for name in BODIES), ("Q1 cube", 1e5, 5), ("Q1 cube", 1e6, 1)]
+CASES = [("Q1 cube", 1e4, 1), *((name, 6e4, 1) for name in BODIES), ("Q1 cube", 3e4, 5), ("P1 cube", 1e6, 1)]
 
 
 def ours(problem: Problem, steps: int, options: dict[str, Any] | None = None) -> fem.Function:
@@ -83,8 +83,7 @@ def main(cases: list[tuple[str, float, int]] = CASES) -> None:
     heading("A Newton solve on one core, seconds", "body", "unknowns", "load steps", *sides, *ratios)
     for name, unknowns, steps in cases:
         small, problem, seconds, solutions = Problem(BODIES[name], 500), Problem(BODIES[name], unknowns), [], []
-        for refresh in routes.coefficients(problem, fem.Function(problem.V))[2:]:
-            refresh()  # JAX compiles again for each size
+        routes.coefficients(problem, fem.Function(problem.V), tangent=False)[2]()  # JAX compiles for each size
         for solve in sides.values():
             solve(small, 1)  # compiles
             duration, solution = timed(partial(solve, problem, steps))

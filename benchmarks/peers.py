@@ -23,35 +23,54 @@ _ROWS, _COLUMNS = np.array([0, 1, 2, 1, 0, 0]), np.array([0, 1, 2, 2, 2, 1])
 
 
 def jax_energy(network: Network) -> Callable[[Any], Any]:
+    """Of a batch with its components first, (9, points). XLA fuses that better than 3 × 3 arrays."""
+
     def energy(F: Any) -> Any:
-        x, growth = (F - jnp.eye(3)).ravel(), 0.0
+        x, growth = F - jnp.eye(3).reshape(9, 1), 0.0
         if network.inputs == "balanced":
-            cofactor = jnp.cross(F[_ROWS[:3] - 2], F[_ROWS[:3] - 1])
-            J = (F[0] * cofactor[0]).sum()
-            dyads = F[:, _ROWS] * F[:, _COLUMNS] - cofactor[:, _ROWS] * cofactor[:, _COLUMNS] / J**2
-            x = jnp.append(dyads.sum(axis=0) / 4, J - 1)
-            growth = network.growth[0] * ((F * F).sum() / 2 - jnp.log(J)) + network.growth[1] * (J**-6 + 6 * J)
+            f = [[F[3 * i + j] for j in range(3)] for i in range(3)]
+            c = [
+                [f[i - 2][j - 2] * f[i - 1][j - 1] - f[i - 2][j - 1] * f[i - 1][j - 2] for j in range(3)]
+                for i in range(3)
+            ]
+            J = sum(f[0][j] * c[0][j] for j in range(3))
+            C, B = (
+                [sum(t[i][m] * t[i][n] for i in range(3)) for m, n in zip(_ROWS, _COLUMNS, strict=True)] for t in (f, c)
+            )
+            x = jnp.stack([*((a - b * J**-2) / 4 for a, b in zip(C, B, strict=True)), J - 1])
+            growth = network.growth[0] * (sum(C[:3]) / 2 - jnp.log(J)) + network.growth[1] * (J**-6 + 6 * J)
         hidden = x
         for layer in network.layers:
-            z = layer.weights @ hidden + layer.bias
+            z = layer.weights @ hidden + layer.bias[:, None]
             is_smooth = layer.activation == "squareplus"
             hidden = (z + jnp.sqrt(z * z + 4)) / 2 if is_smooth else jax.nn.relu(z) ** int(layer.activation[-1])
-        return (network.slope + network.quadratic @ x / 2) @ x + network.output @ hidden + growth
+        return ((network.slope[:, None] + network.quadratic @ x / 2) * x).sum() + (
+            network.output @ hidden + growth
+        ).sum()
 
     return energy
 
 
-def jax_peer(network: Network, tangent: bool, batch: int, *, rotated: bool = False) -> Callable[..., tuple[Array, ...]]:
-    """If `rotated`, it takes each point's R after F."""
+def jax_peer(network: Network, tangent: bool, batch: int) -> Callable[..., tuple[Array, ...]]:
+    """For P alone it also takes each point's rotation R after F."""
     energy = jax_energy(network)
-    stress = jax.grad(lambda F, R: energy(F @ R)) if rotated else jax.grad(energy)
+    at_a_point = jax.grad(lambda F: energy(F[:, None]))
 
-    def respond(point: tuple[Any, ...]) -> tuple[Any, ...]:
-        if not tangent:
-            return (stress(*point),)
-        return jax.jacfwd(lambda *point: (stress(*point),) * 2, has_aux=True)(*point)[::-1]
+    def rotated(F: Any, R: Any) -> Any:
+        return energy(jnp.stack([sum(F[3 * i + k] * R[3 * k + j] for k in range(3)) for i, j in np.ndindex(3, 3)]))
 
-    compiled = jax.jit(lambda *points: jax.lax.map(respond, points, batch_size=batch))
+    def respond(points: tuple[Any, ...]) -> tuple[Any, ...]:
+        if tangent:  # here a vmap over the points is the faster
+            return jax.vmap(jax.jacfwd(lambda F: (at_a_point(F),) * 2, has_aux=True))(*points)[::-1]
+        return (jax.grad(rotated if len(points) > 1 else energy)(*(part.T for part in points)).T,)
+
+    @jax.jit
+    def compiled(*points: Any) -> list[Any]:
+        count = len(points[0])
+        padded = [jnp.pad(part.reshape(-1, 9), [(0, -count % batch), (0, 0)], "edge") for part in points]
+        results = jax.lax.map(respond, tuple(part.reshape(-1, batch, 9) for part in padded))
+        return [result.reshape(-1, *[3] * (2 * result.ndim - 4))[:count] for result in results]
+
     return lambda *points: tuple(map(np.asarray, compiled(*points)))
 
 
@@ -142,3 +161,4 @@ def numpy_peer(network: Network, tangent: bool, batch: int) -> Peer:
 
 
 PEERS = {"JAX": jax_peer, "NumPy": numpy_peer, "torch.func": torch_peer}
+BATCHES = {"JAX": (16, 64, 256, 1024), "NumPy": (256, 1024, 4096), "torch.func": (1024, 4096)}

@@ -1,4 +1,4 @@
-"""The peers' routes into dolfinx. Each runs the network in JAX, the fastest peer at the points."""
+"""The peers' routes into dolfinx. Each runs the fastest peer at the points: JAX for P, and NumPy for A."""
 
 from collections.abc import Callable
 from functools import cache
@@ -16,7 +16,7 @@ from dolfinx_external_operator import (
 )
 
 import hmx_material as hmx
-from benchmarks.peers import jax_peer
+from benchmarks.peers import jax_peer, numpy_peer
 from benchmarks.problems import JIT, Problem
 from hmx_material.arrays import Array
 
@@ -26,7 +26,7 @@ Route: TypeAlias = tuple[Any, Any, Refresh, Refresh]  # the residual and Jacobia
 
 @cache
 def _network(tangent: bool) -> Callable[..., tuple[Array, ...]]:
-    return jax_peer(hmx.load().network, tangent, 256, rotated=True)
+    return (numpy_peer if tangent else jax_peer)(hmx.load().network, tangent, 512)
 
 
 def _space(problem: Problem, *shape: int) -> fem.FunctionSpace:
@@ -37,7 +37,12 @@ def _space(problem: Problem, *shape: int) -> fem.FunctionSpace:
 def _responder(problem: Problem, tangent: bool) -> Callable[[Array], Array]:
     cells, points = _space(problem, 3, 3).dofmap.list.shape
     R = np.broadcast_to(problem.orientation, (cells, 3, 3)).repeat(points, axis=0)
-    return lambda F: _network(tangent)(F.reshape(-1, 3, 3), R)[-1].ravel()
+
+    def stiffness(F: Array) -> Array:
+        A = _network(True)(F.reshape(-1, 3, 3) @ R)[1].reshape(-1, 27, 3) @ R.mT
+        return (R[:, None] @ A.reshape(-1, 3, 3, 9)).ravel()
+
+    return stiffness if tangent else lambda F: _network(False)(F.reshape(-1, 3, 3), R)[0].ravel()
 
 
 def coefficients(problem: Problem, u: fem.Function, *, tangent: bool = True) -> Route:

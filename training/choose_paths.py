@@ -29,9 +29,7 @@ def main() -> None:
 
     stresses = []
     for seed in range(MEMBERS):
-        member = recipe.model_copy(
-            update={"seed": seed, "network": DefaultNetwork(iterations=50, rounds=0, weight_decay=0.03)}
-        )
+        member = recipe.model_copy(update={"seed": seed, "network": DefaultNetwork(iterations=50, rounds=0)})
         network = fit_default(member, datasets, Range(), lambda *_: None)
         stresses.append(predicted_cauchy(NetworkModel(network, Range(), Description("", "", 1.0)), F))
     spread = np.sqrt(np.var(stresses, axis=0).mean(axis=(0, 2, 3)))

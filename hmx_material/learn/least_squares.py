@@ -111,7 +111,7 @@ def fit_default(recipe: Recipe, datasets: list[Dataset], domain: Range, progress
     for round_ in range(options.rounds + 1):
         if round_:
             model = NetworkModel(network.export(parameters), domain, Description("", "", 1.0))
-            found = [region.search(model, cloud=6000) for region in regions]
+            found = [region.search(model, cloud=min(2000 * round_, 40_000)) for region in regions]
             F, waves, modulus = map(np.concatenate, zip(*found, strict=True))
             softest = modulus.min()
             status = f", softest wave {softest:.3g} GPa"
