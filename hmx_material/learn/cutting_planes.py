@@ -11,6 +11,8 @@ from hmx_material.model import Model, Range
 class Region:
     """A set of states in which a model should be elliptic, with a memory of its weakest ones."""
 
+    walk = np.geomspace(0.25, 0.03, 12)  # the sizes of the steps downhill
+
     def __init__(self, rng: np.random.Generator) -> None:
         self.rng = rng
         self.weakest = np.empty((0, 3, 3))
@@ -33,7 +35,7 @@ class Region:
         lowest = np.argsort(modulus)[:keep]
         F = F[lowest]
         modulus = softest(F)[0]
-        for step in np.geomspace(0.25, 0.03, 12):
+        for step in self.walk:
             trial = self.nudge(F, step)
             trial_modulus = softest(trial)[0]
             better = trial_modulus < modulus
@@ -58,6 +60,8 @@ class RangeRegion(Region):
 
 class BoxRegion(Region):
     """Random F = I + U(−size, size), such as Newton iterates may visit outside the range."""
+
+    walk = np.full(2, 0.1)  # a long one ends in the box's corners, which chance never reaches and which cost accuracy
 
     def __init__(self, size: float, rng: np.random.Generator) -> None:
         super().__init__(rng)
