@@ -20,7 +20,7 @@ from hmx_material.model import Description, Network, NetworkModel, Range
 Progress: TypeAlias = Callable[[int, int, str], None]  # steps done, steps in all, and a status
 
 MAX_ROWS = 200_000
-_STEPS_A_ROUND = 12
+_EARLY_STEPS, _LATE_STEPS = 12, 3  # in a round; few at the end, so that the fit opens no new pocket
 _MAX_CUTS = 4000
 _CHUNK = 256  # states whose Jacobian is built at once, so that it stays in cache
 
@@ -106,22 +106,24 @@ def fit_default(recipe: Recipe, datasets: list[Dataset], domain: Range, progress
 
     rng = np.random.default_rng(recipe.seed)
     regions: list[Region] = [RangeRegion(domain, rng), *([BoxRegion(options.guard, rng)] if options.guard else [])]
-    done, total, status = 0, options.iterations + options.rounds * _STEPS_A_ROUND, ""
+    early = (options.rounds + 1) // 2
+    schedule = [options.iterations] + [_EARLY_STEPS] * early + [_LATE_STEPS] * (options.rounds - early)
+    done, total, status = 0, sum(schedule), ""
     clean = 0
-    for round_ in range(options.rounds + 1):
+    for round_, steps in enumerate(schedule):
         if round_:
             model = NetworkModel(network.export(parameters), domain, Description("", "", 1.0))
-            found = [region.search(model, cloud=min(2000 * round_, 40_000)) for region in regions]
+            found = [region.search(model, cloud=6000 if round_ <= early else 40_000) for region in regions]
             F, waves, modulus = map(np.concatenate, zip(*found, strict=True))
             softest = modulus.min()
             status = f", softest wave {softest:.3g} GPa"
             clean = clean + 1 if softest > 0.5 * options.floor * stiffness else 0
-            if clean >= 3 and round_ > options.rounds / 2:  # one search can miss a small pocket
+            if clean >= 3 and round_ > early:  # one search can miss a small pocket
                 break
             objective.add_cuts(parameters, F, waves)
             # The penalty starts gently, so that early cuts do not wrench the fit out of its basin.
             objective.penalty = 0.01 / options.floor * min(1.4**round_, 30)
-        for _ in range(_STEPS_A_ROUND if round_ else options.iterations):
+        for _ in range(steps):
             parameters, damping = _descend(objective, parameters, damping)
             error = (objective.misfit(parameters) * samples.noise[:, None]).square().mean().sqrt()
             progress(done := done + 1, total, f"stress error {error:.3g} GPa{status}")
