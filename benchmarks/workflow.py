@@ -19,7 +19,7 @@ def _write_log(path: Path, rows: int) -> None:
     np.savetxt(path, table, fmt="%14.8g", header=header, comments="", footer="Loop time of 1")
 
 
-def main() -> None:
+def main(training: bool = True) -> None:
     use_cores(2)
     heading("Other work, seconds", "work", "time", "target")
     with tempfile.TemporaryDirectory() as name:
@@ -47,4 +47,5 @@ def main() -> None:
         command("`hmx validate`", 30, "hmx", "validate")
         for demo, target in {"pore": 60, "plate-impact": 30, "cylinder-impact": 120, "polycrystal-impact": 120}.items():
             command(f"`hmx demo {demo}`", target, "hmx", "demo", demo)
-        command("`hmx train beta-hmx`", 300, "hmx", "train", "beta-hmx")
+        if training:
+            command("`hmx train beta-hmx`", 300, "hmx", "train", "beta-hmx")

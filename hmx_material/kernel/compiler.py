@@ -9,7 +9,7 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # No kernel allocates on the heap, so none needs numba's reference counting.
-OPTIONS = {"error_model": "numpy", "_nrt": False, "fastmath": {"contract", "nsz"}}
+OPTIONS = {"error_model": "numpy", "_nrt": False, "fastmath": {"contract", "nsz", "reassoc"}}
 INLINE = {**OPTIONS, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -32,19 +33,21 @@ def is_log(text: str) -> bool:
 
 
 def _table(names: list[str], rows: list[str], dropped: int) -> Table:
-    values = np.loadtxt(rows, ndmin=2) if rows else np.empty((0, len(names)))
+    values = np.loadtxt(rows, ndmin=2, comments=None) if rows else np.empty((0, len(names)))
     return Table(names, pd.DataFrame(values), from_lammps=True, dropped=dropped)
 
 
 def _one_line(names: list[str], body: str) -> Table:
     whole = re.compile(rf"[ \t]*+{_NUMBER}(?:[ \t]++{_NUMBER}){{{len(names) - 1}}}[ \t]*+", re.ASCII).fullmatch
-    rows, dropped = [], 0
-    for line in body.split("\n"):
-        if whole(line):
-            rows.append(line)
-        elif line.lstrip()[:1].isdigit():
-            dropped += 1
-    return _table(names, rows, dropped)
+    lines = [line for line in body.split("\n") if line.lstrip()[:1].isdigit() or whole(line)]
+    for ending in (0, 1):  # mostly every row is whole, or all but a crashed run's last
+        with suppress(ValueError):
+            if (table := _table(names, lines[: len(lines) - ending], ending)).cells.shape[1] == len(names):
+                return table
+        if not lines or whole(lines[-1]):
+            break
+    rows = list(filter(whole, lines))
+    return _table(names, rows, len(lines) - len(rows))
 
 
 def _multi(body: str) -> Table:
