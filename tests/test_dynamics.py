@@ -171,7 +171,7 @@ def test_prescribed_motion_overrides_the_velocity_and_the_stress_stays_current(m
 @pytest.mark.parametrize(
     ("speed", "options", "error", "cause"),
     [
-        (50, {}, hmx.SolveError, r"at time .* cell \d+ at .* is inverted"),
+        (50, {"dt": 0.02}, hmx.SolveError, r"at time .* cell \d+ at .* is inverted"),
         (2.5, {}, hmx.OutOfRangeError, "at time .* outside its model's range"),
         (1e-6, {"dt": 0.1}, hmx.SolveError, "ledger has drifted"),
     ],

@@ -87,9 +87,7 @@ results["errors"] = [
     outcome(lambda: Material(u, model, orientation=np.eye(3) * (1 + (comm.rank == comm.size - 1)))),
     outcome(lambda: solve(u, materials, [])),
     outcome(lambda: solve(u, materials, [fix_boundary(u, lambda x: -0.15 * x)[0]])),
-    outcome(
-        lambda: ExplicitDynamics(u, materials, velocity=(-90, 0, 0), bcs=[clamp], allow_out_of_range=True).advance_to(1)
-    ),
+    outcome(lambda: ExplicitDynamics(u, materials, velocity=(-90, 0, 0), bcs=[clamp], dt=0.05).advance_to(1)),
 ]
 assert comm.size == 1 or thread_count() == 1
 assert "torch" not in sys.modules
