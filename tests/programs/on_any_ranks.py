@@ -39,6 +39,7 @@ def size(u):
 
 
 def outcome(work):
+    u.x.array[:] = 0
     try:
         work()
     except hmx.HmxError as error:
@@ -82,7 +83,6 @@ clamp = fix(u.function_space, 0, 0)
 ledger = ImplicitDynamics(u, materials, velocity=(-0.05, 0, 0), bcs=[clamp], dt=0.1).advance_to(0.2)
 results["implicit"] = [size(u), ledger.kinetic, ledger.stored]
 
-u.x.array[:] = 0
 results["errors"] = [
     outcome(lambda: Material(u, model, orientation=np.eye(3) * (1 + (comm.rank == comm.size - 1)))),
     outcome(lambda: solve(u, materials, [])),
