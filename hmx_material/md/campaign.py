@@ -4,8 +4,10 @@ from collections import Counter
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
+from hmx_material.arrays import Array
 from hmx_material.settings import Settings, matching
 
 Row: TypeAlias = tuple[float, float, float]
@@ -25,10 +27,15 @@ TILT = -0.151976  # xz / lz of the reference cell in reference.inc
 
 
 class Run(Settings):
-    """A ramp to `F`, or one state of the isotherm at `pressure` (GPa)."""
+    """A ramp to `F`, or one state of the isotherm at `pressure` (GPa).
+
+    A ramp begins at the reference cell, or at `start`. With `until_yield` it ends soon after the crystal yields.
+    """
 
     name: Annotated[str, matching("[A-Za-z0-9][A-Za-z0-9_+-]*", "use A to Z or a digit and then those or _ + -")]
     F: tuple[Row, Row, Row] | None = None
+    start: tuple[Row, Row, Row] | None = None
+    until_yield: bool = False
     pressure: Annotated[float, Field(ge=0, le=100)] | None = None
     duration: Annotated[float, Field(ge=0.1)] | None = None  # ps
     seed: Annotated[int, Field(gt=0, lt=900_000_000)] = 1234
@@ -37,9 +44,21 @@ class Run(Settings):
     def _one_kind(self) -> Self:
         if (self.F is None) == (self.pressure is None):
             raise ValueError("give either F or pressure")
-        if self.F is not None and np.linalg.det(self.F) <= 0:
+        if self.F is None and (self.start is not None or self.until_yield):
+            raise ValueError("start and until_yield belong to a ramp, which needs F")
+        if any(F is not None and np.linalg.det(F) <= 0 for F in (self.F, self.start)):
             raise ValueError("det F must be positive")
         return self
+
+
+def _box_form(F: ArrayLike) -> Array:
+    """U in F = Q U: the same strain, turned rigidly so that it is upper triangular like a LAMMPS box."""
+    U = np.linalg.qr(np.array(F, dtype=float), mode="r")
+    return U * np.sign(np.diag(U))[:, None]
+
+
+def _entries(name: str, U: Array) -> Variables:
+    return {f"{name}{i + 1}{j + 1}": round(float(U[i, j]), 10) for i in range(3) for j in range(i, 3)}
 
 
 def paper_runs() -> list[Run]:
@@ -111,11 +130,17 @@ class Campaign(Settings):
         variables = self._cell_variables() | {"seed": run.seed, "equilibration": self._setting("equilibration")}
         if run.pressure is not None:
             return "in.isotherm", variables | {"pressure": run.pressure, "duration": run.duration or 10.0}
-        # A LAMMPS box is upper triangular. F = Q U is the same strain as U, turned rigidly.
-        U = np.linalg.qr(np.array(run.F), mode="r")
-        U *= np.sign(np.diag(U))[:, None]
-        strains = U - np.eye(3)
+        assert run.F is not None
+        start = _box_form(run.start or np.eye(3))
+        end = _box_form(run.F)
+        strains = end - start
         strain = max(np.abs(strains).max(), abs(np.trace(strains)) if self.preset == "paper" else 0)
         ramp = max(strain / self._setting("strain_rate"), self.shortest_ramp)
-        entries = {f"F{i + 1}{j + 1}": round(float(U[i, j]), 10) for i in range(3) for j in range(i, 3)}
-        return "in.deform", variables | entries | {"duration": run.duration or round(float(ramp), 1)}
+        variables |= _entries("F", end)
+        variables["duration"] = run.duration or round(float(ramp), 1)
+        if run.start is None and not run.until_yield:
+            return "in.deform", variables
+        variables |= _entries("G", start)
+        variables["preload"] = 2 * self._setting("equilibration")
+        variables["until_yield"] = int(run.until_yield)
+        return "in.limit", variables

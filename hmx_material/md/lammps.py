@@ -58,6 +58,20 @@ def _run(lammps: list[str], output: Path, script: str, variables: Variables) -> 
         output.with_suffix(".json").write_text(json.dumps({"input": script, **variables}))
 
 
+def _copy_inputs(folder: Path, outputs: list[Path]) -> None:
+    """Give the folder the LAMMPS inputs that it lacks. A new campaign neither runs nor replaces files that it finds."""
+    # in.relax marks a campaign's folder, so it goes last.
+    sources = sorted(bundled("training").glob("lammps/*"), key=lambda source: source.name == "in.relax")
+    if not (folder / "in.relax").exists():
+        inputs = [folder / source.name for source in sources]
+        records = [output.with_suffix(ending) for output in outputs for ending in (".log", ".json")]
+        for path in filter(Path.exists, inputs + records):
+            raise InputError(f"{path} exists, and is not part of a campaign. Choose another folder")
+    for source in sources:
+        if not (folder / source.name).exists():
+            shutil.copyfile(source, folder / source.name)
+
+
 def run_campaign(
     campaign: Campaign,
     folder: PathLike,
@@ -83,13 +97,7 @@ def run_campaign(
         relaxed = folder / "relaxed.data", *campaign.relaxation_job()
         is_relaxed = _is_done(*relaxed)
         pending = [(table, *job) for table, job in tables.items() if not _is_done(table, *job)]
-        if not (folder / "in.relax").exists():  # a new campaign must neither run nor replace files that it finds
-            sources = sorted(bundled("training").glob("lammps/*"), key=lambda source: source.name == "in.relax")
-            records = [path.with_suffix(ending) for path in (*tables, relaxed[0]) for ending in (".log", ".json")]
-            for path in filter(Path.exists, [*(folder / source.name for source in sources), *records]):
-                raise InputError(f"{path} exists, and is not part of a campaign. Choose another folder")
-            for source in sources:
-                shutil.copyfile(source, folder / source.name)
+        _copy_inputs(folder, [*tables, relaxed[0]])
         if not is_relaxed:
             report("relaxing the cell")
             _run(command, *relaxed)
