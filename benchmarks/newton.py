@@ -15,8 +15,8 @@ import hmx_material as hmx
 from benchmarks.problems import BODIES, JIT, Problem
 from benchmarks.timing import against, check_same, heading, row, use_cores
 from hmx_material.fem import Material, NewtonProblem
-from hmx_material.fem.displacement import Displacement
-from hmx_material.fem.rigid import rigid_modes, set_soft_modes
+from hmx_material.fem.linear.rigid import rigid_modes, set_soft_modes
+from hmx_material.fem.material.displacement import Displacement
 
 LINEAR = {"ksp_type": "cg", "pc_type": "gamg", "ksp_rtol": 1e-5}
 STOCK = LINEAR | {"snes_linesearch_type": "none", "snes_rtol": 1e-8, "snes_divergence_tolerance": -3}

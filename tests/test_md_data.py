@@ -13,8 +13,8 @@ from support import I, cli, near_identity, rubber, synthetic_path
 
 from hmx_material import InputError, SolveError
 from hmx_material.md import LoadPath, authors, cut_before_yield, find_yield, linear_filter, read_path, spectral_filter
-from hmx_material.md.campaign import Campaign, Run
-from hmx_material.md.lammps import find_lammps, run_campaign
+from hmx_material.md.campaign.run import find_lammps, run_campaign
+from hmx_material.md.campaign.schema import Campaign, Run
 from hmx_material.md.path import predicted_cauchy
 from hmx_material.md.sources import Source
 from hmx_material.mechanics.tensors import from_spectrum, symmetric_part

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from support import rubber
 
 from hmx_material import InputError
-from hmx_material.fem import ImplicitDynamics, Material, linear
-from hmx_material.fem.coarse import coarse_level
-from hmx_material.kernel.multigrid import aggregate
+from hmx_material.fem import ImplicitDynamics, Material
+from hmx_material.fem.linear import solver as linear
+from hmx_material.fem.linear.coarse import coarse_level
+from hmx_material.kernel.sparse.multigrid import aggregate
 
 SPACES = [(shape, degree) for shape in ("hexahedron", "tetrahedron", "quadrilateral", "triangle") for degree in (1, 2)]
 

@@ -9,7 +9,7 @@ from support import I, cli, rubber, synthetic_path
 
 from hmx_material import InputError
 from hmx_material.md import read_path, read_tables
-from hmx_material.md.flips import averaged_over_a_flip
+from hmx_material.md.reading.flips import averaged_over_a_flip
 from hmx_material.mechanics.tensors import to_voigt
 
 PATH = synthetic_path(rubber(), [[0.9, 0.3, -0.2], [0, 1.1, 0.25], [0, 0, 0.95]], rows=12)

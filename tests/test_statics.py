@@ -24,8 +24,9 @@ from scipy.spatial.transform import Rotation
 from support import I, Uncompiled, rubber
 
 import hmx_material as hmx
-from hmx_material.fem import Material, NewtonProblem, attach, linear
-from hmx_material.fem.multigrid import Multigrid
+from hmx_material.fem import Material, NewtonProblem, attach
+from hmx_material.fem.linear import solver as linear
+from hmx_material.fem.linear.multigrid import Multigrid
 from hmx_material.learn import TorchModel
 from hmx_material.learn.energy import torch_energy
 from hmx_material.mechanics import tensors

@@ -15,12 +15,12 @@ import hmx_material as hmx
 from hmx_material.fem import Material
 from hmx_material.learn import TorchModel, train
 from hmx_material.learn.calculus import stress_and_tangent
-from hmx_material.learn.deep import PaperEnergy
+from hmx_material.learn.default.least_squares import _best_step
+from hmx_material.learn.default.network import ShallowNetwork
 from hmx_material.learn.energy import torch_energy
-from hmx_material.learn.invariance import Turns
-from hmx_material.learn.least_squares import _best_step
-from hmx_material.learn.nadam import fit_paper
-from hmx_material.learn.shallow import ShallowNetwork
+from hmx_material.learn.paper.invariance import Turns
+from hmx_material.learn.paper.nadam import fit_paper
+from hmx_material.learn.paper.network import PaperEnergy
 from hmx_material.md.path import stress_error
 from hmx_material.md.recipe import Recipe
 from hmx_material.mechanics.symmetry import rotations

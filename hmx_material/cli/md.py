@@ -21,8 +21,8 @@ def run(
     lammps: Annotated[str | None, typer.Option(help="The command, such as 'mpiexec -n 8 lmp'.")] = None,
 ) -> None:
     """Run a campaign in LAMMPS. The same command resumes an interrupted one."""
-    from hmx_material.md.campaign import Campaign
-    from hmx_material.md.lammps import find_lammps, run_campaign
+    from hmx_material.md.campaign.run import find_lammps, run_campaign
+    from hmx_material.md.campaign.schema import Campaign
 
     settings = Campaign.read(campaign) if campaign else Campaign(paper_paths=True)
     launches = len(find_lammps(lammps)) > 1  # a launcher spreads one run over the cores itself

@@ -8,14 +8,14 @@ NewtonProblem(residual, u, [crystal], bcs=bcs).solve()
 from hmx_material.extras import explaining_missing_packages
 
 with explaining_missing_packages():
-    from hmx_material.fem.dynamics import Ledger
-    from hmx_material.fem.explicit import ExplicitDynamics
-    from hmx_material.fem.implicit import ImplicitDynamics
-    from hmx_material.fem.material import Material, attach
+    from hmx_material.fem.contact.walls import PlaneWall, SphereWall
+    from hmx_material.fem.dynamics.explicit import ExplicitDynamics
+    from hmx_material.fem.dynamics.implicit import ImplicitDynamics
+    from hmx_material.fem.dynamics.scheme import Ledger
+    from hmx_material.fem.material.material import Material, attach
     from hmx_material.fem.meshes import read_mesh
-    from hmx_material.fem.newton import NewtonProblem
     from hmx_material.fem.parallel import on_root
-    from hmx_material.fem.walls import PlaneWall, SphereWall
+    from hmx_material.fem.statics.newton import NewtonProblem
 
 __all__ = [
     "ExplicitDynamics",

@@ -14,8 +14,8 @@ from hmx_material.arrays import Array
 from hmx_material.console import Progress
 from hmx_material.errors import InputError
 from hmx_material.files import PathLike, refuse_to_overwrite, replacing
-from hmx_material.learn.least_squares import fit_default
-from hmx_material.learn.nadam import History, fit_paper
+from hmx_material.learn.default.least_squares import fit_default
+from hmx_material.learn.paper.nadam import History, fit_paper
 from hmx_material.md.path import stress_error
 from hmx_material.md.recipe import Recipe
 from hmx_material.md.sources import Dataset, scoring_paths

@@ -8,7 +8,7 @@ import pooch
 
 from hmx_material.errors import InputError
 from hmx_material.md.path import LoadPath
-from hmx_material.md.read import read_path
+from hmx_material.md.reading.load_path import read_path
 
 URL = (
     "https://raw.githubusercontent.com/nnvlassis/HMX-ML-Elasticity/"

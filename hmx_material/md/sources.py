@@ -14,7 +14,7 @@ from hmx_material.errors import InputError
 from hmx_material.md.authors import OFFSET, authors_paths
 from hmx_material.md.filters import linear_filter, spectral_filter
 from hmx_material.md.path import LoadPath
-from hmx_material.md.read import read_path
+from hmx_material.md.reading.load_path import read_path
 from hmx_material.md.yielding import cut_before_yield
 from hmx_material.settings import OneOrMore, RelativePath, Settings
 

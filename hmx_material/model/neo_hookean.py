@@ -3,7 +3,7 @@
 import math
 
 from hmx_material.errors import InputError
-from hmx_material.kernel.isotropic import NeoHookeanLaw
+from hmx_material.kernel.laws.isotropic import NeoHookeanLaw
 from hmx_material.model.protocol import CompiledModel
 from hmx_material.model.range import Range
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from hmx_material.arrays import Array
 from hmx_material.errors import InputError
-from hmx_material.kernel.layers import BLOCK, SQUAREPLUS, DeepLayers, Layers
-from hmx_material.kernel.network import GradientLaw, StrainLaw
+from hmx_material.kernel.laws.layers import BLOCK, SQUAREPLUS, DeepLayers, Layers
+from hmx_material.kernel.laws.network import GradientLaw, StrainLaw
 from hmx_material.model.protocol import CompiledModel
 from hmx_material.model.range import Range
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmx_material.arrays import Array, Mask
-from hmx_material.kernel.laws import Law
-from hmx_material.kernel.points import evaluate
+from hmx_material.kernel.laws.dispatch import Law
+from hmx_material.kernel.loops.points import evaluate
 from hmx_material.kernel.threads import share
 from hmx_material.model.deformation import as_points, bad_point
 from hmx_material.model.range import Range

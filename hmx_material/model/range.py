@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from hmx_material.arrays import Array, Mask
 from hmx_material.errors import InputError
-from hmx_material.kernel.bounds import Bounds
-from hmx_material.kernel.points import mark_inside
+from hmx_material.kernel.laws.bounds import Bounds
+from hmx_material.kernel.loops.points import mark_inside
 from hmx_material.mechanics.tensors import from_spectrum, symmetric_part
 from hmx_material.model.deformation import as_points
 

@@ -11,7 +11,8 @@ from mpi4py import MPI
 from scipy.spatial.transform import Rotation
 
 import hmx_material as hmx
-from hmx_material.fem import ExplicitDynamics, ImplicitDynamics, Material, PlaneWall, linear
+from hmx_material.fem import ExplicitDynamics, ImplicitDynamics, Material, PlaneWall
+from hmx_material.fem.linear import solver as linear
 from hmx_material.kernel.threads import thread_count
 
 sys.path.insert(0, str(Path(__file__).parents[1]))

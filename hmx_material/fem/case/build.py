@@ -16,10 +16,10 @@ from scipy.spatial.transform import Rotation
 from hmx_material.arrays import Array, Indices
 from hmx_material.errors import InputError
 from hmx_material.fem.case.schema import Case, Fix, Load, MaterialTable, Orientation, WallTable
-from hmx_material.fem.material import Material, check_cover
+from hmx_material.fem.contact.walls import PlaneWall, SphereWall, Wall, check_wall
+from hmx_material.fem.material.material import Material, check_cover
 from hmx_material.fem.meshes import Domain, box_domain, read_mesh
 from hmx_material.fem.parallel import largest, together
-from hmx_material.fem.walls import PlaneWall, SphereWall, Wall, check_wall
 from hmx_material.mechanics import orientation
 from hmx_material.model import Model, NeoHookean, load
 

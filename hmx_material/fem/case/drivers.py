@@ -10,10 +10,10 @@ import ufl
 from hmx_material.arrays import Array
 from hmx_material.fem.case.build import Body, under
 from hmx_material.fem.case.schema import Dynamic, Static
-from hmx_material.fem.dynamics import Dynamics
-from hmx_material.fem.explicit import ExplicitDynamics
-from hmx_material.fem.implicit import ImplicitDynamics
-from hmx_material.fem.newton import NewtonProblem
+from hmx_material.fem.dynamics.explicit import ExplicitDynamics
+from hmx_material.fem.dynamics.implicit import ImplicitDynamics
+from hmx_material.fem.dynamics.scheme import Dynamics
+from hmx_material.fem.statics.newton import NewtonProblem
 
 Row: TypeAlias = dict[str, float]
 State: TypeAlias = tuple[dict[str, Array], dict[str, Any]]

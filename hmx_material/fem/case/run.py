@@ -12,11 +12,11 @@ from hmx_material.console import Progress
 from hmx_material.errors import InputError, SolveError
 from hmx_material.fem.case.build import Body
 from hmx_material.fem.case.drivers import DynamicDriver, StaticDriver
-from hmx_material.fem.case.folder import Folder, fingerprint
-from hmx_material.fem.case.frames import Frames
-from hmx_material.fem.case.gather import Gatherer
-from hmx_material.fem.case.pictures import plot_histories, render
-from hmx_material.fem.case.probes import Probes
+from hmx_material.fem.case.output.folder import Folder, fingerprint
+from hmx_material.fem.case.output.frames import Frames
+from hmx_material.fem.case.output.gather import Gatherer
+from hmx_material.fem.case.output.pictures import plot_histories, render
+from hmx_material.fem.case.output.probes import Probes
 from hmx_material.fem.case.schema import Case, Static
 from hmx_material.fem.parallel import largest, on_root, together
 from hmx_material.files import PathLike

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from hmx_material.fem.case.quantities import Density, Length, LengthUnit, Speed, Stress, Time
+from hmx_material.quantities import Density, Length, LengthUnit, Speed, Stress, Time
 from hmx_material.settings import OneOrMore, RelativePath, Settings, matching
 
 Triple: TypeAlias = tuple[float, float, float]

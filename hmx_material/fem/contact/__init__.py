@@ -1,0 +1,4 @@
+"""Rigid walls, and the impulses by which they stop a body.
+
+Of `fem` it imports `material`.
+"""

@@ -1,0 +1,4 @@
+"""Solving with the Jacobian: the choice of method, and multigrid.
+
+Of `fem` it imports `material` and `assembly`.
+"""

@@ -1,0 +1,79 @@
+"""A material's stress as a UFL expression that UFL can differentiate."""
+
+from functools import cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import basix.ufl
+import numpy as np
+import ufl
+from dolfinx import fem, mesh
+
+from hmx_material.arrays import Indices
+from hmx_material.fem.material.elements import Elements
+from hmx_material.fem.parallel import together
+from hmx_material.kernel.loops.survey import tabulate
+
+_FIRST_TAG = 1_000_000  # clear of the tags in users' meshes
+# dolfinx takes one table of subdomains for all of a form's cell integrals, so the materials on a mesh share theirs.
+_SUBDOMAINS: WeakKeyDictionary[Any, list[tuple[int, Indices]]] = WeakKeyDictionary()
+
+
+class PointValues(ufl.Coefficient):
+    """Values at the quadrature points, which take no memory until a compiled form needs them."""
+
+    def __init__(self, owner: "QuadratureStress", shape: tuple[int, ...]) -> None:
+        element = basix.ufl.quadrature_element(owner.domain.basix_cell(), value_shape=shape, degree=owner.degree)
+        super().__init__(ufl.FunctionSpace(owner.domain.ufl_domain(), element))
+        self.owner = owner
+
+    @cached_property
+    def function(self) -> fem.Function:
+        return fem.Function(fem.functionspace(self.owner.domain, self.ufl_element()))
+
+    @property
+    def _cpp_object(self) -> Any:
+        """What dolfinx asks of each coefficient when it builds a form."""
+        self.owner.in_use = True
+        self.owner.refresh()
+        return self.function._cpp_object
+
+
+class QuadratureStress:
+    """P = P_q + A_q : (∇u − H_q), where P_q, A_q and H_q hold P, A and ∇u at the last refresh."""
+
+    def __init__(self, elements: Elements, degree: int, is_whole: bool) -> None:
+        self.elements, self.degree, self.in_use = elements, degree, False
+        u, d = elements.u, elements.u.dimension
+        self.domain, self.entity_maps, self._cells = u.mesh, [], elements.cells
+        self.dx = ufl.Measure("dx", domain=u.mesh, metadata={"quadrature_degree": degree})
+        if not is_whole:
+            self.domain, cell_map, *_ = mesh.create_submesh(u.mesh, d, elements.cells)
+            self.entity_maps, self._cells = [cell_map], cell_map.sub_topology_to_topology(elements.cells, True)
+            subdomains = _SUBDOMAINS.setdefault(u.mesh, [])
+            subdomains.append((_FIRST_TAG + len(subdomains), elements.cells))
+            self.dx = self.dx.reconstruct(subdomain_id=subdomains[-1][0], subdomain_data=subdomains)
+        self._state, self._tangent = PointValues(self, (2, d, d)), PointValues(self, (d, d, d, d))
+        self._refreshed_at = np.empty(0)
+
+        i, J, k, L = ufl.indices(4)
+        self.frozen = self._state[1, :, :]
+        change = ufl.grad(u.expression) - self._state[0, :, :]
+        linear = self.frozen + ufl.as_tensor(self._tangent[i, J, k, L] * change[k, L], (i, J))
+        # If u has moved since the refresh, P is NaN, so that no solver can converge on the linearised stress.
+        fresh = ufl.sqrt(ufl.conditional(ufl.gt(ufl.inner(change, change), 1e-16), -1.0, 1.0))
+        self.P = ufl.variable(fresh * linear)
+
+    def refresh(self) -> None:
+        if not self.in_use:
+            return
+        elements, d = self.elements, self.elements.u.dimension
+        state, tangent = self._state.function, self._tangent.function
+        with together(elements.u.comm):
+            if not np.array_equal(self._refreshed_at, elements.u.values):
+                rows = state.function_space.dofmap.list[self._cells]
+                arrays = state.x.array.reshape(-1, 2, d, d), tangent.x.array.reshape(-1, d, d, d, d)
+                tabulate(elements.law(tangent=True), elements.data, elements.u.values, rows, *arrays)
+                self._refreshed_at = elements.u.values.copy()
+        state.x.scatter_forward()
+        tangent.x.scatter_forward()

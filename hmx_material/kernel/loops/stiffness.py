@@ -1,0 +1,90 @@
+"""A material's stiffness matrix, added straight into compressed rows of blocks."""
+
+from hmx_material.arrays import Array, Indices
+from hmx_material.kernel.compiler import inline, kernel
+from hmx_material.kernel.laws.dispatch import Law, respond
+from hmx_material.kernel.loops.cells import Cells, deformation, gather, locate, rotation_of
+from hmx_material.kernel.simd import LANES, Tile, as_floats, empty
+from hmx_material.kernel.tensors import apply, load, product, store, transpose
+
+
+@kernel
+def find_slots(nodes: Indices, row_starts: Indices, columns: Indices, slots: Indices) -> None:
+    """For each cell's nodes (tiles, nodes, LANES), the block that joins each pair: (tiles, nodes, nodes, LANES)."""
+    for tile in range(len(nodes)):
+        for lane in range(LANES):
+            for a in range(nodes.shape[1]):
+                first, last = row_starts[nodes[tile, a, lane]], row_starts[nodes[tile, a, lane] + 1]
+                for b in range(nodes.shape[1]):
+                    before, row = 0, columns[first:last]
+                    for entry in range(len(row)):
+                        before += row[entry] < nodes[tile, b, lane]
+                    slots[tile, a, b, lane] = first + before
+
+
+@kernel
+def copy_blocks(row_starts: Indices, order: Indices, blocks: Array, scalars: Array, back: bool) -> None:
+    """Lay rows of blocks out as scalar rows, or copy those `back`. `order` lists each row's blocks."""
+    size = blocks.shape[1]
+    for row in range(len(row_starts) - 1):
+        chosen, target = order[row_starts[row] : row_starts[row + 1]], scalars[size * size * row_starts[row] :]
+        for entry in range(len(chosen)):
+            block = blocks[chosen[entry]]
+            for i in range(size):
+                part = target[(i * len(chosen) + entry) * size :]
+                for k in range(3):  # a fixed count, so that it unrolls
+                    if k < size and back:
+                        block[i, k] = part[k]
+                    elif k < size:
+                        part[k] = block[i, k]
+
+
+@inline
+def _scatter(slots: Indices, block: Tile, blocks: Array) -> None:
+    for lane in range(LANES):
+        target = blocks[slots[lane]]
+        for i in range(3):
+            for k in range(3):
+                if max(i, k) < len(target):
+                    target[i, k] += as_floats(block)[i, k, lane]
+
+
+@kernel
+def add_stiffness(law: Law, cells: Cells, u: Array, slots: Indices, blocks: Array) -> None:
+    """blocks += ∫ ∇v : A : ∇w."""
+    nodes, points = cells.dofs.shape[1], len(cells.weights)
+    U, mapping, volume, tangent = empty(nodes, 3), empty(4, 3), empty(points), empty(9, 9)
+    A, G, GA = empty(points, 9, 9), empty(nodes, points, 3), empty(points, 3, 9)
+    total, block = empty(3, 3), empty(3, 3)
+    for tile in range(len(cells.dofs)):
+        gather(cells, tile, u, U)
+        for q in range(points):
+            volume[q] = locate(cells, tile, q, mapping)
+            respond(law, tile * points + q, deformation(cells, q, U, mapping), None, tangent)
+            for row in range(9):
+                for column in range(9):
+                    A[q, row, column] = volume[q] * tangent[row, column]
+            for a in range(nodes):
+                reference = cells.gradients[q, a, 0], cells.gradients[q, a, 1], cells.gradients[q, a, 2]
+                G[a, q, 0], G[a, q, 1], G[a, q, 2] = apply(load(mapping), reference)
+        R = rotation_of(cells, tile)
+        for a in range(nodes):
+            for q in range(points):
+                x, y, z = G[a, q, 0], G[a, q, 1], G[a, q, 2]
+                for i in range(3):
+                    for kL in range(9):
+                        GA[q, i, kL] = x * A[q, 3 * i, kL] + y * A[q, 3 * i + 1, kL] + z * A[q, 3 * i + 2, kL]
+            for b in range(a + 1):
+                for i in range(3):
+                    total[i, 0] = total[i, 1] = total[i, 2] = 0.0
+                for q in range(points):
+                    for L in range(3):
+                        for i in range(3):
+                            for k in range(3):
+                                total[i, k] += GA[q, i, 3 * k + L] * G[b, q, L]
+                in_mesh_frame = product(product(R, load(total)), transpose(R))
+                store(in_mesh_frame, block)
+                _scatter(slots[tile, a, b], block, blocks)
+                if b < a:
+                    store(transpose(in_mesh_frame), block)
+                    _scatter(slots[tile, b, a], block, blocks)
