@@ -45,3 +45,12 @@ def model():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def case(tmp_path):
+    def write(text, name="case"):
+        (tmp_path / f"{name}.toml").write_text(text, "utf-8")
+        return tmp_path / f"{name}.toml"
+
+    return write

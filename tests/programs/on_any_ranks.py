@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 import hmx_material as hmx
 from hmx_material.fem import ExplicitDynamics, ImplicitDynamics, Material, PlaneWall
-from hmx_material.fem.linear import solver as linear
+from hmx_material.fem.linear import methods
 from hmx_material.kernel.threads import thread_count
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -54,13 +54,13 @@ for name, cells, degree, front in (
     ("multigrid on two cells", (2, 1, 1), 1, 0),
     ("two degrees", (4, 2, 2), 2, 0),
 ):
-    linear._DIRECT_COST = front
+    methods.DIRECT_COST = front
     u, materials = two_materials(cells, degree)
     V, binder = u.function_space, materials[1]
     clamp, load = fix(V, 0, 0), 0.03 * ufl.TestFunction(V)[1] * side(V.mesh, 0, 2)
     problem = solve(u, materials, [clamp], load)
     reaction = problem.reaction(clamp)
-    assert problem.iteration.linear.ksp.getType() == "cg", name  # and no fallback
+    assert problem.stepper.iteration.linear.krylov.ksp.getType() == "cg", name  # and no fallback
     results[name] = [
         size(u),
         reaction[1],

@@ -223,3 +223,23 @@ def test_a_step_foresees_the_cuts_that_it_would_break(seed):
     step = _best_step(*map(torch.tensor, (J.T @ J, J.T @ r, G, margins, np.zeros(5))))
     fit = least_squares(lambda s: np.concatenate([J @ s + r, np.minimum(margins + G @ s, 0)]), np.zeros(5), ftol=1e-14)
     np.testing.assert_allclose(step, fit.x, atol=1e-5)
+
+
+def test_a_recipes_density_may_carry_its_unit_and_is_never_taken_for_kilograms(recipe):
+    clean = (file := recipe("")).read_text()
+    for typed in ('"1889 kg/m^3"', '"1.889 g/cm3"', "1.889"):
+        file.write_text(clean.replace("density = 1.0", f"density = {typed}"))
+        assert Recipe.read(file).crystal.density == pytest.approx(1.889)
+    for typed, cause in (("1889", 'write "1889 kg/m\\^3"'), ('"1889"', "kg/m"), ('"2 GPa"', "not a unit of the right")):
+        file.write_text(clean.replace("density = 1.0", f"density = {typed}"))
+        with pytest.raises(hmx.InputError, match=f"crystal.density: .*{cause}"):
+            Recipe.read(file)
+
+
+def test_the_command_fails_when_validation_does_and_before_a_fit_that_it_could_not_save(recipe, tmp_path):
+    assert "fails these" in cli("train", recipe("[paper_network]\nwidth = 8\nepochs = 1"), cwd=tmp_path, status=1)
+    assert (tmp_path / "recipe.safetensors").exists()
+    (tmp_path / "taken.report.html").mkdir()
+    for out, cause in (("taken", "is a folder"), ("recipe.toml/model", "cannot write"), ("m" * 245, "cannot write")):
+        with pytest.raises((hmx.InputError, OSError), match=f"{cause}|too long"):
+            train(recipe(""), tmp_path / out, overwrite=True, progress=lambda *_: pytest.fail("it began to fit"))

@@ -9,7 +9,7 @@ from support import rubber
 
 from hmx_material import InputError
 from hmx_material.fem import ImplicitDynamics, Material
-from hmx_material.fem.linear import solver as linear
+from hmx_material.fem.linear import methods
 from hmx_material.fem.linear.coarse import coarse_level
 from hmx_material.kernel.sparse.multigrid import aggregate
 
@@ -18,8 +18,8 @@ SPACES = [(shape, degree) for shape in ("hexahedron", "tetrahedron", "quadrilate
 
 @pytest.fixture(autouse=True)
 def never_factorise(monkeypatch):
-    monkeypatch.setattr(linear, "_DIRECT_COST", 0)
-    monkeypatch.setattr(linear, "_DIRECT_FALLBACK", 0)
+    monkeypatch.setattr(methods, "DIRECT_COST", 0)
+    monkeypatch.setattr(methods, "DIRECT_FALLBACK", 0)
 
 
 def squeezed(u, material, length=1.0, **options):
@@ -46,7 +46,7 @@ def test_the_coarse_matrix_is_galerkins_and_the_cycle_is_symmetric_and_definite(
     u = displacement(block(shape, 4 // degree), degree)
     material = Material(u, model, orientation=TURN)
     problem = squeezed(u, material)
-    matrix, ksp = problem.system.assembled, problem.iteration.linear.ksp
+    matrix, ksp = problem.system.assembled, problem.stepper.iteration.linear.krylov.ksp
     P, coarse = map(dense, coarse_level(material.u, matrix, matrix.as_blocks()))
     np.testing.assert_allclose(coarse, P.T @ dense(matrix.petsc) @ P, atol=1e-11)
 
@@ -77,15 +77,15 @@ def test_multigrid_sees_the_inertia_of_a_free_body(monkeypatch):
         return u.x.array
 
     iterated = struck()
-    monkeypatch.setattr(linear, "_DIRECT_COST", np.inf)
+    monkeypatch.setattr(methods, "DIRECT_COST", np.inf)
     np.testing.assert_allclose(iterated, struck(), atol=1e-9)
 
 
 def test_a_zero_on_the_diagonal_is_solved_and_a_nan_is_reported(model, monkeypatch):
-    monkeypatch.setattr(linear, "_DIRECT_FALLBACK", np.inf)
+    monkeypatch.setattr(methods, "DIRECT_FALLBACK", np.inf)
     u = displacement(block("hexahedron", 8))
     problem = squeezed(u, Material(u, model))
-    matrix, solver = problem.system.matrix, problem.iteration.linear
+    matrix, solver = problem.system.matrix, problem.stepper.iteration.linear
     matrix.setValue(900, 900, 0.0), matrix.assemble(), solver.forget()
     x, b = matrix.createVecs()
     b.set(1.0)

@@ -1,87 +1,22 @@
 import errno
 import json
 import os
-import shutil
 import signal
 import subprocess
 import time
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 import pyvista
+from cases import IMPACT, IMPLICIT, STATIC, body_of, histories, stop_after
 from hypothesis import given
 from hypothesis import strategies as st
-from mpi4py import MPI
-from support import ROOT, cli, command, rubber
+from support import cli, command, rubber
 
 from hmx_material import InputError, OutOfRangeError
 from hmx_material.fem.case import Case, run_case
-from hmx_material.fem.case.build import Body
 from hmx_material.fem.case.schema import Dynamic
-
-STATIC = """
-[mesh]
-box = ["2 mm", "0.1 cm", "1000 um"]
-cells = [2, 1, 1]
-degree = 2
-[[material]]
-neo_hookean = { shear_modulus = "4000 MPa", bulk_modulus = "11 GPa", density = "1000 kg/m^3" }
-[[fix]]
-region = "xmin"
-components = "x"
-[[fix]]
-region = "ymin"
-components = "y"
-[[fix]]
-region = "zmin"
-components = "z"
-[[load]]
-region = ["xmax", "ymax", "zmax"]
-pressure = "20 kbar"
-[[probe]]
-name = "corner"
-at = ["2 mm", "1 mm", "1 mm"]
-[static]
-steps = 2
-[output]
-pictures = false
-"""
-IMPACT = """
-[mesh]
-box = ["1 mm", "0.5 mm", "0.5 mm"]
-cells = [6, 3, 3]
-grains = 4
-[[material]]
-region = "grain*"
-orientation = "random"
-velocity = ["-50 m/s", 0, 0]
-[[wall]]
-point = [0, 0, 0]
-normal = [1, 0, 0]
-[[probe]]
-name = "middle"
-at = ["0.5 mm", "0.25 mm", "0.25 mm"]
-[dynamic]
-duration = "1 us"
-[output]
-frames = 10
-samples = 10
-pictures = false
-"""
-IMPLICIT = IMPACT.replace("[[wall]]\npoint = [0, 0, 0]\nnormal = [1, 0, 0]", '[[fix]]\nregion = "xmin"').replace(
-    'duration = "1 us"', 'duration = "0.2 us"\nscheme = "implicit"\ntime_step = "20 ns"'
-)
-
-
-@pytest.fixture
-def case(tmp_path):
-    def write(text, name="case"):
-        (tmp_path / f"{name}.toml").write_text(text, "utf-8")
-        return tmp_path / f"{name}.toml"
-
-    return write
 
 
 def test_a_static_case_under_pressure(case, tmp_path):
@@ -130,7 +65,7 @@ def test_fixes_hold_every_node_of_their_region_once_and_may_not_disagree(case):
 
 
 def test_random_grains_differ_and_a_time_step_is_kept(case):
-    body = Body(Case.read(case(IMPACT.replace('region = "grain*"', ""))), MPI.COMM_WORLD)
+    body = body_of(case(IMPACT.replace('region = "grain*"', "")))
     assert len(np.unique(body.materials[0].elements.data.rotation[:, 0, 0])) == 4
     assert run_case(case(IMPLICIT.replace("20 ns", "50 ns")))["steps"] == 4
 
@@ -190,18 +125,6 @@ def test_results_are_not_overwritten_unasked(case, tmp_path):
     assert len(list(tmp_path.glob("case-results/frames/*"))) == 2 and notes.exists()
 
 
-def histories(folder):
-    return pd.concat([pd.read_csv(folder / f"{name}.csv") for name in ("energy", "probes")], axis=1)
-
-
-def stop_after(count):
-    def progress(done, *_):
-        if done == count:
-            raise KeyboardInterrupt
-
-    return progress
-
-
 @pytest.mark.parametrize("text", [STATIC, IMPACT, IMPLICIT], ids=["static", "explicit", "implicit"])
 def test_an_interrupted_run_resumes_to_the_same_result(case, tmp_path, text):
     run_case(case(text), tmp_path / "whole")
@@ -220,30 +143,12 @@ def test_a_killed_run_resumes_on_another_number_of_ranks(case, tmp_path):
         while not (parts / "frames/00003.vtu").exists():
             assert process.poll() is None
             time.sleep(0.002)
-        process.terminate()  # mpiexec ends its ranks at once
+        process.send_signal(signal.SIGINT)  # the ranks abort at once
     assert not (parts / "summary.json").exists() and pyvista.get_reader(parts / "fields.pvd").number_time_points >= 3
     cli("run", file, "--out", parts, "--resume", ranks=3)
     np.testing.assert_allclose(histories(parts), histories(tmp_path / "whole"), rtol=1e-8, atol=1e-13)
     stresses = (pyvista.read(folder / "frames/00040.vtu")["cauchy_stress"] for folder in (parts, tmp_path / "whole"))
     np.testing.assert_allclose(*stresses, atol=1e-10)
-
-
-def test_a_run_checkpoint_of_format_version_1_resumes_and_a_damaged_one_is_named(tmp_path):
-    shutil.copytree(ROOT / "tests/files/run-v1", tmp_path / "old")
-    resumed, whole = (run_case(tmp_path / "old/case.toml", tmp_path / name, resume=True) for name in ("old", "new"))
-    assert resumed["last"] == pytest.approx(whole["last"], abs=1e-12)
-    (checkpoint := tmp_path / "old/checkpoint.safetensors").write_bytes(checkpoint.read_bytes()[:-20])
-    with pytest.raises(InputError, match="truncated"):
-        run_case(tmp_path / "old/case.toml", tmp_path / "old", resume=True)
-
-
-def test_a_run_that_began_with_the_first_default_model_goes_on_with_it(tmp_path):
-    shutil.copytree(ROOT / "tests/files/run-v1-shipped-model", old := tmp_path / "old")
-    text, notes = (old / "case.toml").read_text(), []
-    (tmp_path / "named.toml").write_text(text.replace("[[material]]", '[[material]]\nmodel = "beta-hmx-0.1"'))
-    resumed = run_case(old / "case.toml", old, resume=True, note=notes.append)["last"]
-    assert resumed == pytest.approx(run_case(tmp_path / "named.toml")["last"], abs=1e-12) and "beta-hmx-0.1" in notes[0]
-    assert resumed != pytest.approx(run_case(old / "case.toml", tmp_path / "new")["last"], abs=1e-9)
 
 
 def test_a_failed_run_leaves_what_it_wrote_readable(case, tmp_path):

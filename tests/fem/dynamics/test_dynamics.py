@@ -171,9 +171,10 @@ def test_prescribed_motion_overrides_the_velocity_and_the_stress_stays_current(m
 @pytest.mark.parametrize(
     ("speed", "options", "error", "cause"),
     [
-        (50, {"dt": 0.02}, hmx.SolveError, r"at time .* cell \d+ at .* is inverted"),
+        (50, {"dt": 0.02, "allow_out_of_range": True}, hmx.SolveError, r"at time .* cell \d+ at .* is inverted"),
+        (50, {}, hmx.OutOfRangeError, r"velocities differ by 50.* to_si"),
         (2.5, {}, hmx.OutOfRangeError, "at time .* outside its model's range"),
-        (1e-6, {"dt": 0.1}, hmx.SolveError, "ledger has drifted"),
+        (1e-6, {"dt": 0.1}, hmx.SolveError, "over the limit of stability"),
     ],
 )
 def test_a_run_that_goes_wrong_stops(model, speed, options, error, cause):
