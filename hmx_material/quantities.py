@@ -5,21 +5,25 @@ import re
 from functools import cache
 from typing import Annotated, Any
 
-import pint
 from pydantic import BeforeValidator, Field
 
 _QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*([^\d\s,.].*)")
 _UNIT = re.compile(r"(?:[^\W\d]|[ /*·°]|(?<=[^\W\d])(?:\^|\*\*)?-?\d(?![\d^]|\*\*))+")
+_DENSEST = 25.0  # g/cm³; osmium has 22.6
 
 
 @cache
 def _registry() -> Any:
+    import pint  # only for a file that holds a unit
+
     return pint.UnitRegistry()
 
 
 @cache
 def factor(unit: str, target: str) -> float:
     """One `unit`, in `target`s."""
+    import pint
+
     try:
         if not _UNIT.fullmatch(unit):
             raise pint.UndefinedUnitError(unit)
@@ -30,19 +34,31 @@ def factor(unit: str, target: str) -> float:
         raise ValueError(f"'{unit}' is not a known unit; letter case matters, as in {target}") from None
 
 
-def _in(target: str) -> BeforeValidator:
-    def convert(value: Any) -> float:
-        if value in (0, "0") and value is not False:
-            return 0.0
-        if not isinstance(value, str) or not (parts := _QUANTITY.fullmatch(value.replace("−", "-"))):
-            raise ValueError(
-                f'write a number with a decimal point and then its unit, such as "1.5 {target}", not {value!r}'
-            )
-        if not math.isfinite(result := float(parts[1]) * factor(parts[2].strip(), target)):
-            raise ValueError(f"{value} is not finite")
-        return result
+def _convert(value: Any, target: str) -> float:
+    if value in (0, "0") and value is not False:
+        return 0.0
+    parts = _QUANTITY.fullmatch(value.replace("−", "-")) if isinstance(value, str) else None
+    if parts is None:
+        raise ValueError(
+            f'write a number with a decimal point and then its unit, such as "1.5 {target}", not {value!r}'
+        )
+    result = float(parts[1]) * factor(parts[2].strip(), target)
+    if not math.isfinite(result):
+        raise ValueError(f"{value} is not finite")
+    return result
 
-    return BeforeValidator(convert)
+
+def _in(target: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: _convert(value, target))
+
+
+def _density_of_a_crystal(value: Any) -> Any:
+    """A bare number is in g/cm³."""
+    if isinstance(value, str) and any(map(str.isalpha, value.lower().replace("e", ""))):
+        return _convert(value, "g/cm^3")
+    if isinstance(value, int | float | str) and float(value) > _DENSEST:
+        raise ValueError(f'{value} is denser than any solid, in g/cm³. If it is in kg/m³, write "{value} kg/m^3"')
+    return value
 
 
 Length = Annotated[float, _in("mm")]
@@ -51,3 +67,4 @@ Speed = Annotated[float, _in("km/s")]
 Stress = Annotated[float, _in("GPa")]
 Density = Annotated[float, _in("g/cm^3"), Field(gt=0)]
 LengthUnit = Annotated[float, BeforeValidator(lambda unit: factor(str(unit).strip(), "mm"))]
+CrystalDensity = Annotated[float, BeforeValidator(_density_of_a_crystal), Field(gt=0)]

@@ -17,8 +17,25 @@ from pydantic import (
     model_validator,
 )
 
-from hmx_material.errors import InputError
+from hmx_material.errors import InputError, under
 from hmx_material.files import PathLike
+
+_MAX_DEPTH = 16
+_TOO_DEEP = f"its arrays or tables are nested more than {_MAX_DEPTH} deep"
+_TOO_LARGE = "it holds an integer that does not fit in TOML's 64 bits"
+
+
+def _check_limits(value: Any, key: str = "", depth: int = 0) -> None:
+    if depth > _MAX_DEPTH:
+        raise InputError(_TOO_DEEP)
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise InputError(f"{key}: {_TOO_LARGE}")
+    if isinstance(value, dict):
+        for name, part in value.items():
+            _check_limits(part, f"{key}.{name}".lstrip("."), depth + 1)
+    elif isinstance(value, list):
+        for part in value:
+            _check_limits(part, key, depth + 1)
 
 
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
@@ -86,11 +103,17 @@ class Settings(BaseModel):
             raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"{path} is not valid TOML: {error}") from None
+        except RecursionError:
+            raise InputError(f"{path}: {_TOO_DEEP}") from None
+        except ValueError:  # Python's own limit on the digits of an integer
+            raise InputError(f"{path}: {_TOO_LARGE}") from None
         return cls.check(table, source=str(path), folder=path.parent)
 
     @classmethod
     def check(cls, table: dict[str, Any], *, source: str, folder: Path = Path()) -> Self:
         """Build the settings from a table, or raise one error that lists each mistake under its key."""
+        with under(source):
+            _check_limits(table)
         try:
             return cls.model_validate(table, context={"folder": folder})
         except ValidationError as error:

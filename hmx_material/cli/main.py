@@ -9,7 +9,7 @@ import typer
 
 from hmx_material.cli import md, models, solve
 from hmx_material.console import is_root, printable
-from hmx_material.errors import HmxError
+from hmx_material.errors import HmxError, is_on_every_rank
 
 app = typer.Typer(
     help="A learned β-HMX crystal for dolfinx.",
@@ -46,8 +46,8 @@ def main() -> None:
         _stop(f"error: {error}", 1, on_every_rank=True)
     except OSError as error:
         cause = f"{error.strerror}: {error.filename}" if error.filename else str(error)
-        _stop(f"error: {cause}", 1, on_every_rank=False)
+        _stop(f"error: {cause}", 1, on_every_rank=is_on_every_rank(error))
     except MemoryError:
         _stop("error: there is not enough memory for a problem of this size", 1, on_every_rank=False)
-    except Exception:
-        _stop(traceback.format_exc(), 1, on_every_rank=False)
+    except Exception as error:
+        _stop(traceback.format_exc(), 1, on_every_rank=is_on_every_rank(error))

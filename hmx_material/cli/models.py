@@ -8,7 +8,7 @@ import typer
 from hmx_material.cli.options import ModelName, Overwrite
 from hmx_material.console import progress_bar, say
 from hmx_material.errors import InputError
-from hmx_material.files import bundled, refuse_to_overwrite
+from hmx_material.files import bundled, check_writable, refuse_to_overwrite
 from hmx_material.model import NetworkModel, load
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ def _conclude(report: "Report", page: Path) -> None:
     say(f"the report is {page}")
     if not report.passed:
         say(f"the model fails these necessary conditions: {', '.join(report.failed)}")
+        raise typer.Exit(1)
 
 
 def train(
@@ -36,7 +37,7 @@ def train(
     device: Annotated[str, typer.Option(help="The torch device for the paper's networks.")] = "cpu",
     overwrite: Overwrite = False,
 ) -> None:
-    """Fit a network to stress data, validate it, and write the model. A model that fails says so in its file."""
+    """Fit a network to stress data, validate it, and write the model. The status is 1 if it fails validation."""
     from hmx_material.md.recipe import Recipe
 
     settings, out = Recipe.read(_recipe_file(recipe)), out or Path(f"{recipe.stem}.safetensors")
@@ -80,7 +81,7 @@ def validate(
     if page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"the report's name must end in .html, and {page} does not")
     refuse_to_overwrite([page, page.with_suffix(".json")], overwrite)
-    page.parent.mkdir(parents=True, exist_ok=True)
+    check_writable([page, page.with_suffix(".json")])
     datasets = [source.load() for source in Recipe.read(_recipe_file(data)).data] if data else []
     for text in (text for dataset in datasets for text in dataset.notes):
         say(text)
@@ -88,7 +89,6 @@ def validate(
     report = validate(loaded, **paths)
     report.write(page)
     _conclude(report, page)
-    raise typer.Exit(0 if report.passed else 1)
 
 
 def _describe(model: NetworkModel) -> str:

@@ -1,6 +1,7 @@
 """`hmx run` and `hmx demo`."""
 
 import runpy
+import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -23,6 +24,7 @@ def run(
     """Solve a static or dynamic case, serially or under mpiexec."""
     from hmx_material.fem.case import run_case
 
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # in place of PETSc's handler, which reports a crash
     with progress_bar() as progress:
         summary = run_case(case, out, resume=resume, overwrite=overwrite, progress=progress, note=say)
     say(f"{summary['steps']} steps on {summary['unknowns']} unknowns; the results are in {summary['folder']}")

@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from hmx_material.arrays import Array
 from hmx_material.console import Progress
 from hmx_material.errors import InputError
-from hmx_material.files import PathLike, refuse_to_overwrite, replacing
+from hmx_material.files import PathLike, check_writable, refuse_to_overwrite, replacing
 from hmx_material.learn.default.least_squares import fit_default
 from hmx_material.learn.paper.nadam import History, fit_paper
 from hmx_material.md.path import stress_error
@@ -102,7 +102,7 @@ def train(
     paths = [path for data in datasets for path in data.training]
     if not paths:
         raise InputError("every path is held out or cut away, so there is nothing to train on")
-    out.parent.mkdir(parents=True, exist_ok=True)
+    check_writable([out, page, page.with_suffix(".json"), cuts, table, picture, checkpoint])
     for text in (text for data in datasets for text in data.notes):
         note(text)
     if panels := _cut_panels(datasets):

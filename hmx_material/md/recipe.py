@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from hmx_material.md.sources import Source
 from hmx_material.mechanics.symmetry import LaueClass
+from hmx_material.quantities import CrystalDensity
 from hmx_material.settings import OneOrMore, RelativePath, Settings, matching
 
 Angle: TypeAlias = Annotated[float, Field(gt=0, lt=180)]
@@ -13,7 +14,7 @@ Angle: TypeAlias = Annotated[float, Field(gt=0, lt=180)]
 
 class Crystal(Settings):
     name: str
-    density: PositiveFloat  # g/cm³
+    density: CrystalDensity
     symmetry: LaueClass
     cell: tuple[PositiveFloat, PositiveFloat, PositiveFloat, Angle, Angle, Angle] | None = None
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from hmx_material.console import Progress
+from hmx_material.container import Format
 from hmx_material.errors import InputError, SolveError
 from hmx_material.learn.calculus import energy_and_stress, stress_and_tangent
 from hmx_material.learn.paper.invariance import Turns
@@ -19,9 +20,8 @@ from hmx_material.md.recipe import PaperNetwork, Recipe
 from hmx_material.md.sources import Dataset
 from hmx_material.mechanics.symmetry import rotations
 from hmx_material.model import Network, load
-from hmx_material.model.file import read_arrays, write_arrays
 
-FORMAT, VERSION = "hmx-material training checkpoint", 1
+CHECKPOINT = Format("hmx-material training checkpoint", version=1)
 _WATCHED_ROWS = 1024  # on which the invariance curves are measured
 
 
@@ -135,10 +135,12 @@ class _Trainer:
 
     def save(self, path: Path, history: History) -> None:
         arrays = {name: value.cpu().numpy() for name, value in self._tensors().items()}
-        write_arrays(path, FORMAT, VERSION, arrays, {"identity": self.identity, "history": vars(history)})
+        CHECKPOINT.write(path, arrays, {"identity": self.identity, "history": vars(history)})
 
     def restore(self, path: Path) -> History:
-        arrays, content = read_arrays(path, FORMAT, VERSION)
+        stored = CHECKPOINT.read(path)
+        arrays = stored.arrays
+        content = stored.content
         if content["identity"] != self.identity:
             raise InputError(f"{path} is from another recipe or other data. Remove it to start afresh")
 
