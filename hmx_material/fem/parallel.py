@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
 from hmx_material.arrays import Array
-from hmx_material.errors import SolveError
+from hmx_material.errors import SolveError, mark_as_on_every_rank
 
 Result = TypeVar("Result")
 
@@ -35,9 +35,10 @@ def together(comm: MPI.Comm) -> Iterator[None]:
         yield
     except Exception as caught:
         error = caught
-    if (first := int(-largest(comm, -(comm.size if error is None else comm.rank)))) < comm.size:
+    first = int(smallest(comm, comm.size if error is None else comm.rank))
+    if first < comm.size:
         shared = comm.bcast(error and _portable(error), root=first)
-        raise error or shared
+        raise mark_as_on_every_rank(error or shared)
 
 
 def on_root(work: Callable[[], Result], comm: MPI.Comm = MPI.COMM_WORLD) -> Result:
@@ -55,11 +56,23 @@ def _reduce(comm: MPI.Comm, values: ArrayLike, operation: MPI.Op) -> Array:
 
 
 def total(comm: MPI.Comm, values: ArrayLike) -> Array:
+    """The sum over the ranks, entry by entry."""
     return _reduce(comm, values, MPI.SUM)
 
 
 def largest(comm: MPI.Comm, values: ArrayLike) -> Array:
+    """The maximum over the ranks, entry by entry."""
     return _reduce(comm, values, MPI.MAX)
+
+
+def smallest(comm: MPI.Comm, values: ArrayLike) -> Array:
+    """The minimum over the ranks, entry by entry."""
+    return _reduce(comm, values, MPI.MIN)
+
+
+def anywhere(comm: MPI.Comm, condition: bool | np.bool_) -> bool:
+    """Whether it holds on any rank."""
+    return bool(largest(comm, condition))
 
 
 @cache

@@ -1,6 +1,6 @@
 """Strain and stress measures, and Voigt form. Every function takes any batch shape."""
 
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,6 +43,11 @@ def log_strain(F: Array) -> Array:
     """ln U (Eq. 15)."""
     values, axes = np.linalg.eigh(F.mT @ F)
     return from_spectrum(np.log(values) / 2, axes)
+
+
+def distortion_of_shape(shape: Any) -> Any:
+    """√((shape − 3) / 2), where shape = J^(-2/3) tr C. For a small strain it is the norm of the strain's deviator."""
+    return np.sqrt(np.maximum(shape - 3, 0) / 2)
 
 
 def pressure(cauchy: Array) -> Array:

@@ -22,3 +22,4 @@ class NeoHookean(CompiledModel):
         self.law = NeoHookeanLaw(float(shear_modulus), float(bulk_modulus))
         self.density = float(density)
         self.range = Range()
+        self._seal("shear_modulus", "bulk_modulus")

@@ -134,6 +134,7 @@ class NetworkModel(CompiledModel):
         self.range = range
         self.description = description
         self.law = network.compile()
+        self._seal("network")
 
     @property
     def density(self) -> float:

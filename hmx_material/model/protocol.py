@@ -1,6 +1,6 @@
 """What a model is, and how one that has a compiled law answers."""
 
-from typing import Protocol, runtime_checkable
+from typing import Protocol, TypeGuard, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,9 @@ from hmx_material.kernel.loops.points import evaluate
 from hmx_material.kernel.threads import share
 from hmx_material.model.deformation import as_points, bad_point
 from hmx_material.model.range import Range
+from hmx_material.sealed import Sealed
+
+_METHODS = ("energy", "stress", "stress_and_tangent", "in_range")
 
 
 @runtime_checkable
@@ -34,8 +37,8 @@ class Model(Protocol):
         """Whether each state is one that the model answers for, (...)."""
 
 
-class CompiledModel:
-    """A `Model` whose `law` the element loops call directly."""
+class CompiledModel(Sealed):
+    """A `Model` whose `law` the element loops call directly, unless one of its methods is overridden."""
 
     law: Law
     range: Range
@@ -46,22 +49,34 @@ class CompiledModel:
                 raise bad_point(F, batch, point)
 
     def energy(self, F: ArrayLike) -> Array:
+        """ψ per unit of reference volume, (...), for F of shape (..., 3, 3)."""
         points, batch = as_points(F)
         energy = np.empty(len(points))
         self._evaluate(points, batch, energy, None, None)
         return energy.reshape(batch)[()]
 
     def stress(self, F: ArrayLike) -> Array:
+        """The first Piola stress P = ∂ψ/∂F, (..., 3, 3)."""
         points, batch = as_points(F)
         P = np.empty_like(points)
         self._evaluate(points, batch, None, P, None)
         return P.reshape(*batch, 3, 3)
 
     def stress_and_tangent(self, F: ArrayLike) -> tuple[Array, Array]:
+        """P, and A[..., i, J, k, L] = ∂P_iJ/∂F_kL."""
         points, batch = as_points(F)
-        P, A = np.empty_like(points), np.empty((len(points), 9, 9))
+        P = np.empty_like(points)
+        A = np.empty((len(points), 9, 9))
         self._evaluate(points, batch, None, P, A)
         return P.reshape(*batch, 3, 3), A.reshape(*batch, 3, 3, 3, 3)
 
     def in_range(self, F: ArrayLike) -> Mask:
+        """Whether each state lies in the model's range, (...)."""
         return self.range.contains(F)
+
+
+def runs_compiled(model: Model) -> TypeGuard[CompiledModel]:
+    """Whether the model's law says all that its methods do: none is replaced, in a subclass or on the object."""
+    return isinstance(model, CompiledModel) and all(
+        getattr(type(model), name) is getattr(CompiledModel, name) and name not in vars(model) for name in _METHODS
+    )

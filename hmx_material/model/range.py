@@ -10,15 +10,14 @@ from hmx_material.arrays import Array, Mask
 from hmx_material.errors import InputError
 from hmx_material.kernel.laws.bounds import Bounds
 from hmx_material.kernel.loops.points import mark_inside
-from hmx_material.mechanics.tensors import from_spectrum, symmetric_part
+from hmx_material.mechanics.tensors import distortion_of_shape, from_spectrum, symmetric_part
 from hmx_material.model.deformation import as_points
 
 _MARGIN = 1e-4  # keeps the data's own extremes inside, round-off included
 
 
 def _distortion(stretches: Array) -> Array:
-    shape = (stretches**2).sum(axis=-1) / stretches.prod(axis=-1) ** (2 / 3)
-    return np.sqrt(np.maximum(shape - 3, 0) / 2)
+    return distortion_of_shape((stretches**2).sum(axis=-1) / stretches.prod(axis=-1) ** (2 / 3))
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,23 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import ufl
+from dolfinx import fem
 
 from hmx_material.errors import InputError
 from hmx_material.fem.material.material import Material
 from hmx_material.fem.material.quadrature import PointValues
+
+
+def check_linear_form(form: ufl.Form, u: fem.Function, name: str) -> None:
+    """Raise unless `form`, which the user knows as `name`, gives a vector like u's."""
+    if not isinstance(form, ufl.Form) or [a.ufl_function_space() for a in form.arguments()] != [u.function_space]:
+        raise InputError(f"the {name} must be a UFL form that is linear in one test function of the unknown's space")
+
+
+def derivatives(forms: Sequence[ufl.Form], u: fem.Function) -> list[ufl.Form]:
+    """The Jacobian forms of those `forms` that depend on u."""
+    expanded = [ufl.algorithms.expand_derivatives(ufl.derivative(form, u)) for form in forms]
+    return [form for form in expanded if isinstance(form, ufl.Form) and not form.empty()]
 
 
 def _terms(expression: Any) -> Iterator[Any]:
@@ -19,8 +32,9 @@ def _terms(expression: Any) -> Iterator[Any]:
 
 
 def materials_in(expression: Any, materials: Sequence[Material]) -> list[Material]:
+    """Those whose stress is in a UFL expression or form."""
     owners = {c.owner for c in ufl.algorithms.extract_coefficients(expression) if isinstance(c, PointValues)}
-    used = [material for material in materials if vars(material).get("quadrature") in owners]
+    used = [material for material in materials if material.has_quadrature and material.quadrature in owners]
     if len(used) < len(owners):
         raise InputError("the residual holds the stress of a material that is not in the list of materials")
     return used

@@ -1,48 +1,61 @@
 """The residual vector and Jacobian matrix of a user's form, before boundary conditions."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import ufl
 from dolfinx import fem, la
 
 from hmx_material.arrays import Array
-from hmx_material.errors import InputError
-from hmx_material.fem.assembly.forms import materials_in, split_residual
+from hmx_material.fem.assembly.forms import check_linear_form, derivatives, materials_in, split_residual
 from hmx_material.fem.assembly.matrix import BlockMatrix
-from hmx_material.fem.material.material import Material, check_cover
+from hmx_material.fem.material.checks import check_cover
+from hmx_material.fem.material.material import Material
 from hmx_material.fem.parallel import together
+from hmx_material.model.protocol import runs_compiled
 
 
-def check_linear_form(form: ufl.Form, u: fem.Function, name: str) -> None:
-    if not isinstance(form, ufl.Form) or [a.ufl_function_space() for a in form.arguments()] != [u.function_space]:
-        raise InputError(f"the {name} must be a UFL form that is linear in one test function of the unknown's space")
+def _pattern(V: fem.FunctionSpace, jacobians: list[ufl.Form]) -> Any:
+    """A form that joins every pair of dofs that the Jacobian can."""
+    trial = ufl.TrialFunction(V)
+    test = ufl.TestFunction(V)
+    pattern = trial[0] * test[0] * ufl.dx(degree=1)
+    if any(form.integrals_by_type("interior_facet") for form in jacobians):
+        pattern += trial("+")[0] * test("-")[0] * ufl.dS(degree=1)
+    return fem.form(pattern)
 
 
 class System:
+    """A residual form of `u`. Each material's own term goes to a compiled loop, and the rest to dolfinx.
+
+    Attributes:
+        matrix: the Jacobian for PETSc, and `assembled` the same in blocks.
+        owned: how many dofs this rank owns.
+    """
+
     def __init__(self, residual: ufl.Form, u: fem.Function, materials: Sequence[Material]) -> None:
         check_linear_form(residual, u, "residual")
-        V, self.comm = u.function_space, u.function_space.mesh.comm
+        V = u.function_space
+        self.comm = V.mesh.comm
         self._plain, rest = split_residual(residual, materials)
         self._through_ufl = [m for m in materials if any(m in materials_in(form, materials) for form in rest)]
         maps = [entity_map for material in self._through_ufl for entity_map in material.entity_maps]
         frozen = {material.P: material.quadrature.frozen for material in self._through_ufl}
         self._residuals = [fem.form(ufl.replace(form, frozen), entity_maps=maps) for form in rest]
-        jacobians = [ufl.algorithms.expand_derivatives(ufl.derivative(form, u)) for form in rest]
-        jacobians = [form for form in jacobians if isinstance(form, ufl.Form) and not form.empty()]
+        jacobians = derivatives(rest, u)
         self._jacobians = [fem.form(form, entity_maps=maps) for form in jacobians]
         if self._plain:
             check_cover(self._plain, allow_gaps=bool(jacobians))
-        self.is_symmetric = not jacobians  # if not, it may still be
-
-        trial, test = ufl.TrialFunction(V), ufl.TestFunction(V)
-        pattern = trial[0] * test[0] * ufl.dx(degree=1)
-        if any(form.integrals_by_type("interior_facet") for form in jacobians):
-            pattern += trial("+")[0] * test("-")[0] * ufl.dS(degree=1)
-        self.assembled = BlockMatrix(fem.form(pattern))
+        self.assembled = BlockMatrix(_pattern(V, jacobians))
         self.matrix = self.assembled.petsc
         self._vector = la.vector(V.dofmap.index_map, V.dofmap.index_map_bs)
         self.owned = V.dofmap.index_map.size_local * V.dofmap.index_map_bs
+
+    @property
+    def is_surely_symmetric(self) -> bool:
+        """Whether the Jacobian comes from compiled energies alone. If not, it may still be symmetric."""
+        return not self._jacobians and all(runs_compiled(material.model) for material in self._plain)
 
     def residual(self) -> Array:
         """At the dofs that this rank owns. An inverted cell raises `DeformationError` on every rank."""
@@ -61,7 +74,7 @@ class System:
         return np.array(values[: self.owned])
 
     def assemble_jacobian(self) -> None:
-        """At the state of the last `residual`."""
+        """Fill `matrix`, at the state of the last `residual`."""
         self.assembled.blocks.set_value(0.0)
         with together(self.comm):
             for material in self._plain:

@@ -6,11 +6,11 @@ from typing import Any
 import basix
 import numpy as np
 import ufl
-from dolfinx import fem, mesh
+from dolfinx import fem
 
 from hmx_material.arrays import Array, Indices
 from hmx_material.errors import InputError
-from hmx_material.fem.parallel import largest
+from hmx_material.fem.parallel import largest, smallest
 
 _CELLS = ("triangle", "quadrilateral", "tetrahedron", "hexahedron")
 
@@ -29,34 +29,51 @@ def _parent(u: Any) -> tuple[fem.Function, int | None]:
     raise InputError("the displacement must be a fem.Function, or one part of ufl.split(w)")
 
 
+def _check(u: Any, function: fem.Function) -> None:
+    grid = function.function_space.mesh
+    dimension = grid.geometry.dim
+    if grid.topology.cell_name() not in _CELLS or grid.topology.dim != dimension:
+        raise InputError(f"the mesh must be of one of {', '.join(_CELLS)}, with as many coordinates as dimensions")
+    if u.ufl_shape != (dimension,):
+        raise InputError(f"the displacement must have shape ({dimension},) on this mesh, not {u.ufl_shape}")
+    if function.dtype != np.float64 or grid.geometry.x.dtype != np.float64:
+        raise InputError("the mesh and the displacement must be float64")
+
+
 class Displacement:
+    """A view of `u`: a vector Lagrange function, or one part of `ufl.split(w)`.
+
+    Attributes:
+        function: the one that holds the values, and `part` which of its parts u is, if it is mixed.
+        space: the displacement's own.
+        node_dofs: the dofs of `function` at each of this rank's nodes, (nodes, dimension). The `owned_nodes` come
+            first, and `owned_dofs` is their part.
+    """
+
     def __init__(self, u: Any) -> None:
         self.expression = u
         self.function, self.part = _parent(u)
+        _check(u, self.function)
         whole = self.function.function_space
-        self.mesh, self.comm, self.dimension = whole.mesh, whole.mesh.comm, whole.mesh.geometry.dim
-        if self.mesh.topology.cell_name() not in _CELLS or self.mesh.topology.dim != self.dimension:
-            raise InputError(f"the mesh must be of one of {', '.join(_CELLS)}, with as many coordinates as dimensions")
-        if u.ufl_shape != (self.dimension,):
-            raise InputError(f"the displacement must have shape ({self.dimension},) on this mesh, not {u.ufl_shape}")
-        if self.function.dtype != np.float64 or self.mesh.geometry.x.dtype != np.float64:
-            raise InputError("the mesh and the displacement must be float64")
+        self.mesh = whole.mesh
+        self.comm = whole.mesh.comm
+        self.dimension: int = whole.mesh.geometry.dim
         if self.part is None:
-            self.space, dofs = whole, np.arange(len(self.values), dtype=np.int32)
+            self.space = whole
+            dofs = np.arange(len(self.values), dtype=np.int32)
         else:
             self.space, dofs = whole.sub(self.part).collapse()
         element = self.space.ufl_element()
-        if (
-            self.space.dofmap.bs != self.dimension
-            or element.element_family != basix.ElementFamily.P
-            or not element.degree
-        ):
+        is_lagrange = element.element_family == basix.ElementFamily.P and element.degree
+        if self.space.dofmap.bs != self.dimension or not is_lagrange:
             raise InputError('the displacement must be in a vector Lagrange space, such as ("Lagrange", 1, (3,))')
         self.node_dofs: Indices = np.reshape(dofs, (-1, self.dimension)).astype(np.int32)
         self.owned_nodes: int = self.space.dofmap.index_map.size_local
+        self.owned_dofs = self.node_dofs[: self.owned_nodes]
 
     @property
     def values(self) -> Array:
+        """All of `function`'s on this rank, ghosts included."""
         return self.function.x.array
 
     @cached_property
@@ -68,20 +85,29 @@ class Displacement:
     def extent(self) -> tuple[Array, Array]:
         """The corners of the box around the whole mesh."""
         x = self.mesh.geometry.x[:, : self.dimension]
-        low, high = largest(self.comm, [(-x).max(axis=0, initial=-np.inf), x.max(axis=0, initial=-np.inf)])
-        return -low, high
+        return smallest(self.comm, x.min(axis=0, initial=np.inf)), largest(self.comm, x.max(axis=0, initial=-np.inf))
 
     @property
     def size(self) -> float:
-        return float(np.linalg.norm(self.extent[1] - self.extent[0]))
+        """The diagonal of that box."""
+        low, high = self.extent
+        return float(np.linalg.norm(high - low))
 
-    def boundary_nodes(self) -> Indices:
-        """Those that this rank owns."""
-        topology = self.mesh.topology
-        topology.create_connectivity(topology.dim - 1, topology.dim)
-        nodes = fem.locate_dofs_topological(self.space, topology.dim - 1, mesh.exterior_facet_indices(topology))
-        return nodes[nodes < self.owned_nodes]
+    @property
+    def spacing(self) -> float:
+        """Roughly, the distance between neighbouring nodes."""
+        return self.size / self.space.dofmap.index_map.size_global ** (1 / self.dimension)
+
+    def positions(self) -> Array:
+        """Where the nodes that this rank owns are now, (nodes, dimension)."""
+        return self.coordinates + self.values[self.owned_dofs]
+
+    def describe_point(self, x: Array) -> str:
+        """Such as "(0.5, 1, 0)". It does not communicate."""
+        noise = 1e-12 * np.abs(self.mesh.geometry.x).max(initial=0)
+        return f"({', '.join(f'{value if abs(value) > noise else 0:.4g}' for value in x)})"
 
     def describe_cell(self, cell: int) -> str:
+        """One of this rank's cells, by its number in the mesh as it was given and by its centre at rest."""
         centre = self.mesh.geometry.x[self.mesh.geometry.dofmaps[0][cell], : self.dimension].mean(axis=0)
-        return f"cell {self.mesh.topology.original_cell_index[cell]} at ({', '.join(f'{x:.4g}' for x in centre)})"
+        return f"cell {self.mesh.topology.original_cell_index[cell]} at {self.describe_point(centre)}"

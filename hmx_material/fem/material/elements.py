@@ -1,6 +1,7 @@
 """A material's cells, laid out for the compiled loops, and those loops for any model."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import basix
 import numpy as np
@@ -9,44 +10,69 @@ from hmx_material.arrays import Array, Indices
 from hmx_material.errors import DeformationError, InputError
 from hmx_material.fem.material.displacement import Displacement
 from hmx_material.kernel.laws.dispatch import Law, TableLaw
-from hmx_material.kernel.loops.cells import (
-    STACK_LANES,
-    Cells,
-    Viscosity,
-    Watch,
-    add_internal_force,
-    deformation_gradients,
-    measure,
-)
+from hmx_material.kernel.loops.cells import STACK_LANES, Cells, deformation_gradients, measure
+from hmx_material.kernel.loops.force import Viscosity, Watch, add_internal_force
+from hmx_material.kernel.loops.peaks import QUANTITIES, Records
 from hmx_material.kernel.loops.survey import Survey, survey
 from hmx_material.kernel.simd import LANES
 from hmx_material.mechanics import tensors
-from hmx_material.model import CompiledModel, Model, Range
+from hmx_material.model import Model, Range
 from hmx_material.model.deformation import check_points
+from hmx_material.model.protocol import runs_compiled
+
+_THICKNESS = np.array([0.0, 0.0, 1.0])  # of a plane cell
+
+
+class Measures(NamedTuple):
+    """The map from the reference cell at each point, as arrays of (tiles, points, LANES)."""
+
+    volume: Array
+    jacobian: Array  # det ∂X/∂ξ
+    steepness: Array  # |∂ξ/∂X|²
+
+
+@dataclass(frozen=True)
+class Census:
+    """A material's state on one rank."""
+
+    cells: Survey  # integrals over each cell, in tiles
+    stiffest: float  # a bound on the eigenvalues of every point's A, or 0 if it was not asked for
 
 
 def tiled(per_cell: np.ndarray) -> np.ndarray:
-    """(cells, …) to (tiles, …, LANES)."""
+    """(cells, …) to (tiles, …, LANES). Copies of the last cell fill the last tile."""
     filled = np.concatenate([per_cell, per_cell[-1:].repeat(-len(per_cell) % LANES, axis=0)])
     return np.ascontiguousarray(np.moveaxis(filled.reshape(len(filled) // LANES, LANES, *filled.shape[1:]), 1, -1))
 
 
 def untiled(tiles: np.ndarray, count: int) -> np.ndarray:
+    """The inverse of `tiled`, for `count` cells."""
     return np.moveaxis(tiles, -1, 1).reshape(len(tiles) * LANES, *tiles.shape[1:-1])[:count]
+
+
+def new_records() -> Records:
+    """Records of the stress that any state beats."""
+    count = len(QUANTITIES)
+    return Records(
+        value=np.full(count, -np.inf),
+        cell=np.zeros(count, np.int64),
+        point=np.zeros(count, np.int64),
+        time=np.zeros(count),
+        now=np.zeros(1),
+    )
 
 
 def quadrature_degree(u: Displacement, degree: int | None) -> int:
     """By default full integration: no hourglass modes, and exact for a uniform stress on curved simplices."""
-    element, cell = u.space.ufl_element(), u.mesh.basix_cell()
     if degree is None:
-        p, g = element.degree, u.mesh.geometry.cmaps[0].degree
-        degree = (
-            max(2 * p - 2, (u.dimension - 1) * (g - 1) + p - 1, 1) if u.mesh.ufl_cell().is_simplex else 2 * max(p, g)
-        )
+        p = u.space.ufl_element().degree
+        g = u.mesh.geometry.cmaps[0].degree
+        on_simplices = max(2 * p - 2, (u.dimension - 1) * (g - 1) + p - 1, 1)
+        degree = on_simplices if u.mesh.ufl_cell().is_simplex else 2 * max(p, g)
     if not isinstance(degree, int | np.integer) or not 0 <= degree <= 15:
         raise InputError(f"the quadrature degree must be a whole number from 0 to 15, not {degree}")
-    while (basix.make_quadrature(cell, degree)[1] <= 0).any():  # a negative weight would make a negative stiffness
-        degree += 1
+    while (basix.make_quadrature(u.mesh.basix_cell(), degree)[1] <= 0).any():
+        degree += 1  # a negative weight would make a negative stiffness
     return int(degree)
 
 
@@ -56,61 +82,108 @@ def _gradients(element: Any, points: Array) -> Array:
     return np.pad(table, [(0, 0), (0, 0), (0, 3 - table.shape[-1])])
 
 
+def _are_affine(element: Any, x: Array) -> bool:
+    linear = np.column_stack([np.ones(element.dim), element.points])
+    return np.abs(x - linear @ np.linalg.pinv(linear) @ x).max(initial=0) <= 1e-13 * np.abs(x).max(initial=0)
+
+
+def _with_thickness(nodal: Array) -> Array:
+    """One more node, a unit away, makes a plane cell a slab."""
+    return np.concatenate([nodal, np.broadcast_to(_THICKNESS, (len(nodal), 1, 3))], axis=1)
+
+
 class Elements:
-    """The part of a material that one rank owns. Nothing here communicates."""
+    """The part of a material that one rank owns. Nothing here communicates.
+
+    Args:
+        cells: the rank's own cells, in order.
+        rotations: from the crystal frame to the mesh frame: one, or one for each cell.
+        degree: of the quadrature.
+    """
 
     def __init__(self, u: Displacement, model: Model, cells: Indices, rotations: Array, degree: int) -> None:
-        self.u, self.model, self.cells, self.degree = u, model, cells, degree
+        self.u = u
+        self.model = model
+        self.cells = cells
         self.element = u.space.element.basix_element
+        self._coordinate_element = u.mesh.ufl_domain().ufl_coordinate_element().basix_element
         self.points, weights = basix.make_quadrature(u.mesh.basix_cell(), degree)
         if len(weights) * (108 + 3 * self.element.dim) > STACK_LANES:
             raise InputError(f"{len(weights)} quadrature points are too many for this element; lower the degree")
+        self.data = self._lay_out(rotations, weights)
+        self._check_shapes()
 
-        coordinate_element = u.mesh.ufl_domain().ufl_coordinate_element().basix_element
-        geometry = _gradients(coordinate_element, self.points)
-        x = u.mesh.geometry.x[u.mesh.geometry.dofmaps[0][cells]]
+    def _lay_out(self, rotations: Array, weights: Array) -> Cells:
+        geometry = _gradients(self._coordinate_element, self.points)
+        x = self._geometry_nodes(self.cells)
         x -= x[:, :1].copy()
-        linear = np.column_stack([np.ones(coordinate_element.dim), coordinate_element.points])
-        if np.abs(x - linear @ np.linalg.pinv(linear) @ x).max(initial=0) <= 1e-13 * np.abs(x).max(initial=0):
+        if _are_affine(self._coordinate_element, x):
             geometry = geometry[:1]
-        if u.dimension == 2:  # one more node, a unit away, gives the thickness
-            x = np.concatenate([x, np.broadcast_to([0.0, 0.0, 1.0], (len(x), 1, 3))], axis=1)
-            geometry = np.concatenate([geometry, np.broadcast_to([0.0, 0.0, 1.0], (len(geometry), 1, 3))], axis=1)
-        self.data = Cells(
-            dofs=tiled(u.node_dofs[self.nodes]),
-            live=(np.arange(len(cells) + -len(cells) % LANES) < len(cells)).astype(float).reshape(-1, LANES),
+        if self.u.dimension == 2:
+            x = _with_thickness(x)
+            geometry = _with_thickness(geometry)
+        count = len(self.cells)
+        return Cells(
+            dofs=tiled(self.u.node_dofs[self.nodes]),
+            live=(np.arange(count + -count % LANES) < count).astype(float).reshape(-1, LANES),
             rotation=tiled(rotations.reshape(-1, 3, 3)),
             coordinates=tiled(x @ rotations),
             geometry=np.ascontiguousarray(geometry),
             gradients=np.ascontiguousarray(_gradients(self.element, self.points)),
             weights=weights,
         )
-        jacobian = self._measure()[1]
-        size = np.abs(self.data.coordinates[:, : coordinate_element.dim]).max(axis=(1, 2), initial=0)
-        tangled = (jacobian * np.sign(jacobian[:, :1])).min(axis=1) <= 1e-12 * size**u.dimension
-        if len(bad := np.flatnonzero(tangled)):
-            raise InputError(f"the mesh is invalid: {u.describe_cell(cells[bad[0]])} is flat or folded over")
+
+    def _check_shapes(self) -> None:
+        jacobian = self._measure().jacobian
+        size = np.abs(self.data.coordinates[:, : self._coordinate_element.dim]).max(axis=(1, 2), initial=0)
+        is_folded = (jacobian * np.sign(jacobian[:, :1])).min(axis=1) <= 1e-12 * size**self.u.dimension
+        if is_folded.any():
+            cell = self.cells[np.flatnonzero(is_folded)[0]]
+            raise InputError(f"the mesh is invalid: {self.u.describe_cell(cell)} is flat or folded over")
+
+    def _geometry_nodes(self, cells: Indices) -> Array:
+        geometry = self.u.mesh.geometry
+        return geometry.x[geometry.dofmaps[0][cells]]
 
     @property
     def nodes(self) -> Indices:
+        """Of the displacement, (cells, nodes)."""
         return self.u.space.dofmap.list[self.cells]
 
-    def only(self, cell: int) -> "Elements":
-        tile, lane = divmod(int(np.searchsorted(self.cells, cell)), LANES)
-        R = self.data.rotation[min(tile, len(self.data.rotation) - 1), :, :, lane]
-        return Elements(self.u, self.model, np.array([cell], dtype=np.int32), R, self.degree)
+    def rotations(self) -> Array:
+        """From the crystal frame to the mesh frame, (cells, 3, 3)."""
+        tiles = np.broadcast_to(self.data.rotation, (len(self.data.dofs), 3, 3, LANES))
+        return untiled(tiles, len(self.cells))
+
+    def positions(self, cells: Indices) -> Array:
+        """Where the quadrature points of these cells of the mesh lie at rest, (cells, points, dimension)."""
+        values = self._coordinate_element.tabulate(0, self.points)[0, :, :, 0]
+        return (values @ self._geometry_nodes(cells))[..., : self.u.dimension]
+
+    def gradients_in(self, cell: int) -> tuple[Array, Array]:
+        """For one cell of the mesh, the basis's gradients (points, nodes, dimension) and each point's volume."""
+        d = self.u.dimension
+        x = self._geometry_nodes(np.array([cell]))[0, :, :d]
+        jacobian = x.T @ _gradients(self._coordinate_element, self.points)[..., :d]
+        gradients = self.data.gradients[..., :d] @ np.linalg.inv(jacobian)
+        return gradients, self.data.weights * np.abs(np.linalg.det(jacobian))
+
+    def volumes(self) -> Array:
+        """Each point's share of its cell's volume at rest, (cells, points)."""
+        return untiled(self._measure().volume, len(self.cells))
 
     def point_array(self, *shape: int) -> Array:
+        """Zeros of (tiles, points, LANES, *shape)."""
         return np.zeros((len(self.data.dofs), len(self.points), LANES, *shape))
 
-    def _measure(self) -> tuple[Array, Array, Array]:
-        arrays = self.point_array(), self.point_array(), self.point_array()
-        measure(self.data, *arrays)
-        return arrays
+    def _measure(self) -> Measures:
+        measures = Measures(self.point_array(), self.point_array(), self.point_array())
+        measure(self.data, *measures)
+        return measures
 
     def lengths(self) -> Array:
         """Each cell's node spacing across its thinnest direction, (tiles, LANES)."""
-        steepness = self._measure()[2].max(axis=1) - (3 - self.u.dimension)
+        steepness = self._measure().steepness.max(axis=1) - (3 - self.u.dimension)
         return np.sqrt(self.u.dimension / steepness) / self.element.degree
 
     def nodal_mass(self) -> Array:
@@ -120,7 +193,8 @@ class Elements:
             return self.element.tabulate(0, points)[0, :, :, 0] ** 2
 
         points, weights = basix.make_quadrature(self.u.mesh.basix_cell(), 2 * self.element.degree)
-        volume, local = untiled(self._measure()[0], len(self.cells)), squares(self.points) + 1e-12
+        volume = self.volumes()
+        local = squares(self.points) + 1e-12
         diagonal = (weights @ squares(points)) * (volume @ local) / (self.data.weights @ local)
         lumped = self.model.density * diagonal * (volume.sum(axis=1) / diagonal.sum(axis=1))[:, None]
         return np.bincount(self.nodes.ravel(), lumped.ravel(), len(self.u.node_dofs))
@@ -130,7 +204,7 @@ class Elements:
         return DeformationError(f"{where} is inverted (det F ≤ 0) or its displacement is not finite")
 
     def deformation(self) -> Array:
-        """F in the crystal frame, (tiles, points, LANES, 3, 3)."""
+        """F in the crystal frame, (tiles, points, LANES, 3, 3). An inverted cell raises `DeformationError`."""
         F = self.point_array(3, 3)
         deformation_gradients(self.data, self.u.values, F)
         try:
@@ -142,38 +216,51 @@ class Elements:
 
     def law(self, *, energy: bool = False, tangent: bool = False) -> Law:
         """The model's compiled law or, if it has none, a table of its answers at the present state."""
-        if isinstance(self.model, CompiledModel):
+        if runs_compiled(self.model):
             return self.model.law
         F = self.deformation().reshape(-1, 3, 3)
-        psi, P, A = np.empty(0), F, np.empty(0)
-        if len(F):
-            psi = self.model.energy(F) if energy else psi
-            P, A = self.model.stress_and_tangent(F) if tangent else (self.model.stress(F), A)
-        shapes = (psi, ()), (P, (3, 3)), (A, (9, 9))
-        return TableLaw(*(tiled(np.asarray(part, dtype=float).reshape(-1, *shape)) for part, shape in shapes))
+        psi = A = P = np.empty(0)
+        if len(F) and energy:
+            psi = self.model.energy(F)
+        if len(F) and tangent:
+            P, A = self.model.stress_and_tangent(F)
+        elif len(F):
+            P = self.model.stress(F)
 
-    def add_force(self, force: Array, viscosity: Viscosity | None = None) -> Watch:
-        watch = Watch(*add_internal_force(self.law(), self.data, self.u.values, viscosity, force))
+        def table(values: Array, *shape: int) -> Array:
+            return tiled(np.asarray(values, dtype=float).reshape(-1, *shape))
+
+        return TableLaw(table(psi), table(P, 3, 3), table(A, 9, 9))
+
+    def add_force(self, force: Array, viscosity: Viscosity | None = None, records: Records | None = None) -> Watch:
+        """force += ∫ P : ∇v over this rank's dofs, ghosts included. An inverted cell raises `DeformationError`."""
+        watch = Watch(*add_internal_force(self.law(), self.data, self.u.values, viscosity, records, force))
         if watch.inverted >= 0:
             raise self._inverted(watch.inverted)
         return watch
 
-    def survey(self, *, stiffness: bool = False) -> tuple[Survey, float]:
-        """Integrals over each cell, in tiles; and if asked, a bound on the eigenvalues of A."""
-        tiles, model = len(self.data.dofs), self.model
-        out = Survey._make([*np.zeros((4, tiles, LANES)), np.zeros((tiles, 3, 3, LANES))])
+    def census(self, *, stiffness: bool = False, records: Records | None = None) -> Census:
+        """Integrate over each cell, and raise the `records` that the present stress beats."""
+        tiles = len(self.data.dofs)
+        sums = Survey(
+            volume=np.zeros((tiles, LANES)),
+            deformed_volume=np.zeros((tiles, LANES)),
+            volume_outside=np.zeros((tiles, LANES)),
+            energy=np.zeros((tiles, LANES)),
+            kirchhoff=np.zeros((tiles, 3, 3, LANES)),
+        )
         stiffest = np.zeros((1, LANES))
-        bounds = (model.range if isinstance(model, CompiledModel) else Range()).bounds
+        bounds = (self.model.range if runs_compiled(self.model) else Range()).bounds
         law = self.law(energy=True, tangent=stiffness)
-        survey(law, bounds, self.data, self.u.values, out, stiffest if stiffness else None)
-        if tiles and not isinstance(model, CompiledModel):
-            inside = np.reshape(model.in_range(self.deformation().reshape(-1, 3, 3)), (tiles, -1, LANES))
-            out.volume_outside[:] = (self._measure()[0] * ~inside).sum(axis=1)
-        return out, float(stiffest.max())
+        survey(law, bounds, self.data, self.u.values, sums, records or new_records(), stiffest if stiffness else None)
+        if tiles and not runs_compiled(self.model):
+            inside = np.reshape(self.model.in_range(self.deformation().reshape(-1, 3, 3)), (tiles, -1, LANES))
+            sums.volume_outside[:] = (self._measure().volume * ~inside).sum(axis=1)
+        return Census(sums, float(stiffest.max()))
 
     def means(self) -> dict[str, Array]:
-        """Each cell's results."""
-        sums = Survey(*(untiled(part, len(self.cells)) for part in self.survey()[0]))
+        """Each cell's results, by name."""
+        sums = Survey(*(untiled(part, len(self.cells)) for part in self.census().cells))
         cauchy = tensors.symmetric_part(sums.kirchhoff) / sums.deformed_volume[:, None, None]
         return {
             "cauchy_stress": cauchy,

@@ -1,52 +1,64 @@
 """A model on some cells of a mesh."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import ufl
 from dolfinx import fem
-from dolfinx.fem.petsc import assign
 from mpi4py import MPI
 from numpy.typing import ArrayLike
-from petsc4py import PETSc
 from scipy.spatial.transform import Rotation
 
 from hmx_material.arrays import Array, Indices
-from hmx_material.errors import DeformationError, InputError, OutOfRangeError
+from hmx_material.errors import InputError, OutOfRangeError
+from hmx_material.fem.material.checks import check_model
 from hmx_material.fem.material.displacement import Displacement
-from hmx_material.fem.material.elements import Elements, quadrature_degree, untiled
+from hmx_material.fem.material.elements import Census, Elements, quadrature_degree, untiled
+from hmx_material.fem.material.points import Points
 from hmx_material.fem.material.quadrature import QuadratureStress
 from hmx_material.fem.parallel import together, total
-from hmx_material.kernel.loops.survey import Survey
 from hmx_material.mechanics.orientation import as_matrices
 from hmx_material.model import Model
+from hmx_material.sealed import Sealed
 
 TOLERATED_SHARE = 0.01  # of a material's volume, outside its model's range
+
+
+class StrainedCell(NamedTuple):
+    """Of two, the greater is the one outside its model's range, or else the one with the denser energy."""
+
+    is_outside: bool
+    energy_density: float
+    description: str
 
 
 def _select(u: Displacement, cells: ArrayLike | None, orientation: Any) -> tuple[Indices, Array]:
     """The cells that this rank owns, in order, and their rotations (or the one they share)."""
     index_map = u.mesh.topology.index_map(u.dimension)
-    owned, local = index_map.size_local, index_map.size_local + index_map.num_ghosts
+    owned = index_map.size_local
+    local = owned + index_map.num_ghosts
     given = np.arange(local) if cells is None else np.asarray(cells)
     if given.ndim != 1 or (len(given) and (given.dtype.kind not in "iu" or given.min() < 0 or given.max() >= local)):
         raise InputError("`cells` must list this rank's cell indices, as cell_tags.find(tag) does")
-    chosen, positions = np.unique(given.astype(np.int32), return_index=True)
-    chosen, positions = chosen[chosen < owned], positions[chosen < owned]
+    distinct, places = np.unique(given.astype(np.int32), return_index=True)
+    chosen = distinct[distinct < owned]
     is_empty = isinstance(orientation, Sequence) and not orientation and not len(given)
     R = as_matrices(np.eye(3) if orientation is None or is_empty else orientation)
-    if R.ndim == 3 and len(R) not in (len(given), owned, local):
+    if R.ndim == 2:
+        return chosen, R
+    if len(R) not in (len(given), owned, local):
         raise InputError(f"there are {len(R)} orientations for {len(given)} cells; give one, or one for each cell")
-    return chosen, R if R.ndim == 2 else R[positions if len(R) == len(given) else chosen]
+    return chosen, R[places[distinct < owned] if len(R) == len(given) else chosen]
 
 
-class Material:
-    """A model on the cells of u's mesh. On a plane mesh the strain is plane.
+class Material(Sealed):
+    """A model on the cells of u's mesh. On a plane mesh the strain is plane. Results are in the model's units.
 
     Args:
         u: the displacement: a vector Lagrange function, or `ufl.split(w)[i]` of a mixed one.
+        model: any `Model`.
         cells: this rank's cells of the material, as from `cell_tags.find`. By default, all.
         orientation: the rotation R that takes crystal-frame vectors to the mesh frame: a matrix or SciPy `Rotation`,
             either one, or one for each of `cells` or each cell of this rank.
@@ -62,20 +74,27 @@ class Material:
         orientation: ArrayLike | Rotation | None = None,
         degree: int | None = None,
     ) -> None:
-        if not isinstance(model, Model):
-            raise InputError(f"{type(model).__name__} is not a Model; wrap a torch module in learn.TorchModel")
-        self.u, self.model = Displacement(u), model
+        self.u = Displacement(u)
+        self.model = model
         self.degree = quadrature_degree(self.u, degree)
         with together(self.u.comm):
+            check_model(model)
             self.elements = Elements(self.u, model, *_select(self.u, cells, orientation), self.degree)
         count = total(self.u.comm, len(self.elements.cells))
         if count == 0:
             raise InputError("the material has no cells on any rank; is its tag in the mesh?")
         self.is_whole = count == self.u.mesh.topology.index_map(self.u.dimension).size_global
+        self._seal("u", "model", "cells", "orientation", "degree")
 
     @cached_property
     def quadrature(self) -> QuadratureStress:
+        """The bridge to UFL, which is built when a form first needs it."""
         return QuadratureStress(self.elements, self.degree, self.is_whole)
+
+    @property
+    def has_quadrature(self) -> bool:
+        """Whether `quadrature` has been built."""
+        return "quadrature" in vars(self)
 
     @property
     def P(self) -> Any:
@@ -98,106 +117,79 @@ class Material:
 
     def update(self) -> None:
         """Bring `P` up to date with u."""
-        if "quadrature" in vars(self):
+        if self.has_quadrature:
             self.quadrature.refresh()
 
-    def _survey(self) -> Survey:
+    def _census(self) -> Census:
         with together(self.u.comm):
-            return self.elements.survey()[0]
+            return self.elements.census()
 
     def energy(self) -> float:
         """The stored energy of the whole material."""
-        return float(total(self.u.comm, self._survey().energy.sum()))
+        return float(total(self.u.comm, self._census().cells.energy.sum()))
 
-    def out_of_range_share(self, survey: Survey | None = None) -> float:
+    def out_of_range_share(self, census: Census | None = None) -> float:
         """The share of the material's volume that is outside its model's range."""
-        survey = survey or self._survey()
-        outside, volume = total(self.u.comm, [survey.volume_outside.sum(), survey.volume.sum()])
+        cells = (census or self._census()).cells
+        outside, volume = total(self.u.comm, [cells.volume_outside.sum(), cells.volume.sum()])
         return float(outside / volume)
 
-    def most_strained_cell(self, survey: Survey | None = None) -> str:
-        """Among the cells outside the range, if there are any."""
-        survey, count = survey or self._survey(), len(self.elements.cells)
-        energy, volume, outside = (untiled(x, count) for x in (survey.energy, survey.volume, survey.volume_outside))
-        worst = [(outside[c] > 0, energy[c] / volume[c], self.u.describe_cell(self.elements.cells[c]))
-                 for c in np.lexsort((energy / volume, outside > 0))[-1:]]  # fmt: skip
-        return max(self.u.comm.allreduce(worst, MPI.SUM))[2]
+    def most_strained_cell(self, census: Census | None = None) -> StrainedCell:
+        """Over all ranks, and among the cells outside the range if there are any."""
+        cells = (census or self._census()).cells
+        count = len(self.elements.cells)
+        density = untiled(cells.energy, count) / untiled(cells.volume, count)
+        is_outside = untiled(cells.volume_outside, count) > 0
+        worst_here = [
+            StrainedCell(is_outside[place], density[place], self.u.describe_cell(self.elements.cells[place]))
+            for place in np.lexsort((density, is_outside))[-1:]
+        ]
+        return max(self.u.comm.allreduce(worst_here, MPI.SUM))
 
-    def check_range(self, survey: Survey | None = None) -> None:
+    def check_range(self, census: Census | None = None) -> None:
         """Raise `OutOfRangeError` if more than 1% of the volume is outside the model's range."""
-        if (share := self.out_of_range_share(survey)) > TOLERATED_SHARE:
+        share = self.out_of_range_share(census)
+        if share > TOLERATED_SHARE:
             limits = f" ({self.model.range})" if hasattr(self.model, "range") else ""
             raise OutOfRangeError(
                 f"{share:.1%} of the material is outside its model's range{limits}, worst in "
-                f"{self.most_strained_cell(survey)}. Check the load and its units, or set allow_out_of_range"
+                f"{self.most_strained_cell(census).description}. Check the load and its units, or set "
+                "allow_out_of_range"
             )
+
+    def points(self) -> Points:
+        """The position, volume, F and stress of each quadrature point that this rank owns."""
+        with together(self.u.comm):
+            return Points.of(self.elements)
 
     def _field(self, name: str) -> fem.Function:
         with together(self.u.comm):
             values = self.elements.means()[name]
-        field = fem.Function(fem.functionspace(self.u.mesh, ("DG", 0, values.shape[1:] or None)), name=name)
-        field.x.array.reshape(-1, *values.shape[1:])[field.function_space.dofmap.list[self.elements.cells, 0]] = values
+        shape = values.shape[1:]
+        field = fem.Function(fem.functionspace(self.u.mesh, ("DG", 0, shape or None)), name=name)
+        rows = field.function_space.dofmap.list[self.elements.cells, 0]
+        field.x.array.reshape(-1, *shape)[rows] = values
         field.x.scatter_forward()
         return field
 
     def cauchy_stress(self) -> fem.Function:
-        """Each cell's mean, 3 × 3 in plane strain too. Like the other results it is zero outside the material."""
+        """Each cell's mean, 3 × 3 in plane strain too. Like the other fields it is zero outside the material."""
         return self._field("cauchy_stress")
 
     def pressure(self) -> fem.Function:
+        """That of each cell's mean stress."""
         return self._field("pressure")
 
     def von_mises(self) -> fem.Function:
+        """That of each cell's mean stress. `points` gives the larger values inside the cells."""
         return self._field("von_mises")
 
     def energy_density(self) -> fem.Function:
-        """Per unit of reference volume."""
+        """Each cell's mean, per unit of reference volume."""
         return self._field("energy_density")
 
 
-def check_materials(u: fem.Function, materials: Sequence[Material]) -> None:
-    if not isinstance(u, fem.Function):
-        raise InputError("the unknown must be one fem.Function. For a list of them, `attach` dolfinx's own problem")
-    if not isinstance(materials, Sequence) or not materials or len(set(materials)) < len(materials):
-        raise InputError("give a list of the materials, each once")
-    if any(material.u.function is not u for material in materials):
-        raise InputError("a material was made for another function than this problem's unknown")
-
-
-def check_cover(materials: Sequence[Material], *, allow_gaps: bool = False) -> None:
-    u, cells = materials[0].u, np.concatenate([material.elements.cells for material in materials])
-    claims = np.bincount(cells, minlength=u.mesh.topology.index_map(u.dimension).size_local)
-    with together(u.comm):
-        for cell in np.flatnonzero(claims > 1 if allow_gaps else claims != 1)[:1]:
-            raise InputError(f"each cell needs one material, but {u.describe_cell(cell)} has {claims[cell]}")
-
-
-def attach(problem: Any, materials: Sequence[Material]) -> None:
-    """Make a `dolfinx.fem.petsc.NonlinearProblem` refresh the materials before each residual and Jacobian.
-
-    An inverted cell makes SNES stop with a negative reason. The load is not cut back, nor the range checked.
-    """
-    snes = problem.solver
-
-    def refreshing(callback: Callable[..., None], args: Any, keywords: Any) -> Callable[..., None]:
-        def wrapped(snes: PETSc.SNES, x: PETSc.Vec, *outputs: Any) -> None:
-            assign(x, problem.u)
-            for function in problem.u if isinstance(problem.u, Sequence) else [problem.u]:
-                function.x.scatter_forward()
-            try:
-                for material in materials:
-                    with together(material.u.comm):
-                        material.elements.deformation()
-                    material.update()
-            except DeformationError:
-                if isinstance(outputs[0], PETSc.Vec):
-                    outputs[0].set(np.inf)
-                return
-            callback(snes, x, *outputs, *(args or ()), **(keywords or {}))
-
-        return wrapped
-
-    residual, function_callback = snes.getFunction()
-    jacobian, preconditioner, jacobian_callback = snes.getJacobian()
-    snes.setFunction(refreshing(*function_callback), residual)
-    snes.setJacobian(refreshing(*jacobian_callback), jacobian, preconditioner)
+def internal_work(materials: Sequence[Material]) -> ufl.Form:
+    """Σ ∫ P : ∇v over materials whose displacement is a function of its own."""
+    v = ufl.TestFunction(materials[0].u.space)
+    return sum(ufl.inner(material.P, ufl.grad(v)) * material.dx for material in materials)

@@ -8,37 +8,6 @@ from hmx_material.kernel.simd import LANES, Tile, as_floats, empty
 from hmx_material.kernel.tensors import apply, load, product, store, transpose
 
 
-@kernel
-def find_slots(nodes: Indices, row_starts: Indices, columns: Indices, slots: Indices) -> None:
-    """For each cell's nodes (tiles, nodes, LANES), the block that joins each pair: (tiles, nodes, nodes, LANES)."""
-    for tile in range(len(nodes)):
-        for lane in range(LANES):
-            for a in range(nodes.shape[1]):
-                first, last = row_starts[nodes[tile, a, lane]], row_starts[nodes[tile, a, lane] + 1]
-                for b in range(nodes.shape[1]):
-                    before, row = 0, columns[first:last]
-                    for entry in range(len(row)):
-                        before += row[entry] < nodes[tile, b, lane]
-                    slots[tile, a, b, lane] = first + before
-
-
-@kernel
-def copy_blocks(row_starts: Indices, order: Indices, blocks: Array, scalars: Array, back: bool) -> None:
-    """Lay rows of blocks out as scalar rows, or copy those `back`. `order` lists each row's blocks."""
-    size = blocks.shape[1]
-    for row in range(len(row_starts) - 1):
-        chosen, target = order[row_starts[row] : row_starts[row + 1]], scalars[size * size * row_starts[row] :]
-        for entry in range(len(chosen)):
-            block = blocks[chosen[entry]]
-            for i in range(size):
-                part = target[(i * len(chosen) + entry) * size :]
-                for k in range(3):  # a fixed count, so that it unrolls
-                    if k < size and back:
-                        block[i, k] = part[k]
-                    elif k < size:
-                        part[k] = block[i, k]
-
-
 @inline
 def _scatter(slots: Indices, block: Tile, blocks: Array) -> None:
     for lane in range(LANES):
@@ -50,8 +19,8 @@ def _scatter(slots: Indices, block: Tile, blocks: Array) -> None:
 
 
 @kernel
-def add_stiffness(law: Law, cells: Cells, u: Array, slots: Indices, blocks: Array) -> None:
-    """blocks += ∫ ∇v : A : ∇w."""
+def add_stiffness(law: Law, cells: Cells, u: Array, slots: Indices, is_symmetric: bool, blocks: Array) -> None:
+    """blocks += ∫ ∇v : A : ∇w. If A `is_symmetric`, half of the blocks are worked out and the others mirrored."""
     nodes, points = cells.dofs.shape[1], len(cells.weights)
     U, mapping, volume, tangent = empty(nodes, 3), empty(4, 3), empty(points), empty(9, 9)
     A, G, GA = empty(points, 9, 9), empty(nodes, points, 3), empty(points, 3, 9)
@@ -74,7 +43,7 @@ def add_stiffness(law: Law, cells: Cells, u: Array, slots: Indices, blocks: Arra
                 for i in range(3):
                     for kL in range(9):
                         GA[q, i, kL] = x * A[q, 3 * i, kL] + y * A[q, 3 * i + 1, kL] + z * A[q, 3 * i + 2, kL]
-            for b in range(a + 1):
+            for b in range(a + 1 if is_symmetric else nodes):
                 for i in range(3):
                     total[i, 0] = total[i, 1] = total[i, 2] = 0.0
                 for q in range(points):
@@ -85,6 +54,6 @@ def add_stiffness(law: Law, cells: Cells, u: Array, slots: Indices, blocks: Arra
                 in_mesh_frame = product(product(R, load(total)), transpose(R))
                 store(in_mesh_frame, block)
                 _scatter(slots[tile, a, b], block, blocks)
-                if b < a:
+                if is_symmetric and b < a:
                     store(transpose(in_mesh_frame), block)
                     _scatter(slots[tile, b, a], block, blocks)

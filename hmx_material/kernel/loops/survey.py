@@ -8,6 +8,7 @@ from hmx_material.kernel.compiler import inline, kernel
 from hmx_material.kernel.laws.bounds import Bounds, inside
 from hmx_material.kernel.laws.dispatch import Law, respond
 from hmx_material.kernel.loops.cells import Cells, deformation, gather, locate, rotation_of
+from hmx_material.kernel.loops.peaks import Records, measure_stress, raise_records
 from hmx_material.kernel.loops.points import write_square
 from hmx_material.kernel.simd import LANES, Lanes, Tile, as_lanes, empty, larger
 from hmx_material.kernel.tensors import Tensor, add, determinant, load, product, shift, store, transpose
@@ -42,10 +43,17 @@ def _eigenvalue_bound(A: Tile) -> Lanes:
 
 
 @kernel
-def survey(law: Law, bounds: Bounds, cells: Cells, u: Array, out: Survey, stiffest: Array | None) -> None:
-    """Fill `out`, and raise `stiffest` (1, LANES) to a bound on the eigenvalues of every point's A."""
+def survey(
+    law: Law, bounds: Bounds, cells: Cells, u: Array, out: Survey, records: Records, stiffest: Array | None
+) -> None:
+    """Fill `out`, update `records`, and raise `stiffest` (1, LANES) to a bound on the eigenvalues of every A."""
     points = len(cells.weights)
-    U, mapping, energy, A = empty(cells.dofs.shape[1], 3), empty(4, 3), empty(1), empty(9, 9)
+    U = empty(cells.dofs.shape[1], 3)
+    mapping = empty(4, 3)
+    energy = empty(1)
+    A = empty(9, 9)
+    stresses = empty(points, 3)
+    work = empty(1)
     for tile in range(len(cells.dofs)):
         gather(cells, tile, u, U)
         kirchhoff = as_lanes(out.kirchhoff)[tile]
@@ -61,7 +69,10 @@ def survey(law: Law, bounds: Bounds, cells: Cells, u: Array, out: Survey, stiffe
             as_lanes(out.deformed_volume)[tile] += volume * determinant(F)
             as_lanes(out.volume_outside)[tile] += volume * (1.0 - inside(bounds, F))
             as_lanes(out.energy)[tile] += volume * energy[0]
-            store(add(load(kirchhoff), volume, product(P, transpose(F))), kirchhoff)
+            tau = product(P, transpose(F))
+            store(add(load(kirchhoff), volume, tau), kirchhoff)
+            measure_stress(tau, 1.0 / determinant(F), stresses[q])
+        raise_records(records, tile, stresses, work)
         store(_in_mesh_frame(rotation_of(cells, tile), load(kirchhoff)), kirchhoff)
 
 

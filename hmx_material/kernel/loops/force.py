@@ -1,0 +1,142 @@
+"""The internal force, with the bulk viscosity and the look-outs of an explicit step."""
+
+from typing import Any, NamedTuple
+
+from hmx_material.arrays import Array
+from hmx_material.kernel.compiler import inline, kernel
+from hmx_material.kernel.laws.dispatch import Law, respond
+from hmx_material.kernel.loops.cells import Cells, deformation, gather, locate, rotation_of
+from hmx_material.kernel.loops.peaks import Records, measure_stress, raise_records
+from hmx_material.kernel.simd import LANES, Lanes, Tile, as_floats, as_lanes, empty, larger, positive, smaller
+from hmx_material.kernel.tensors import (
+    Tensor,
+    add,
+    apply,
+    cofactor,
+    determinant,
+    inner,
+    load,
+    product,
+    scale,
+    transpose,
+)
+
+# The rows of the tile in which the loop gathers a `Watch`.
+_LEAST_J, _GREATEST_J, _SHAPE, _RATE, _DISSIPATION = range(5)
+
+
+class Viscosity(NamedTuple):
+    """A bulk viscous tension (linear + quadratic · max(−r, 0)) r, where r = length · (dJ/dt) / J."""
+
+    linear: float
+    quadratic: float
+    dt: float
+    length: Array  # (tiles, LANES)
+    J: Array  # (tiles, points, LANES), at the last call
+    tension: Array  # likewise
+
+
+class Watch(NamedTuple):
+    """What a time step must keep an eye on. Without a viscosity, only `inverted` is found."""
+
+    inverted: int  # the first such cell, or −1
+    least_J: float
+    greatest_J: float
+    shape: float  # the largest I₁³ / J²
+    rate: float  # the largest −r
+    dissipation: float
+
+
+@inline
+def _viscous_stress(viscosity: Viscosity, tile: int, q: int, F: Tensor, volume: Lanes, watch: Tile) -> Tensor:
+    J = determinant(F)
+    I1 = inner(F, F)
+    inverse_J = 1.0 / J
+    old_J = as_lanes(viscosity.J)[tile]
+    old_tension = as_lanes(viscosity.tension)[tile]
+    change = J - old_J[q]
+    rate = as_lanes(viscosity.length)[tile] * change * inverse_J * (1.0 / viscosity.dt)
+    tension = (viscosity.linear + viscosity.quadratic * larger(-rate, 0.0)) * rate
+
+    watch[_LEAST_J] = smaller(J, watch[_LEAST_J])
+    watch[_GREATEST_J] = larger(J, watch[_GREATEST_J])
+    watch[_SHAPE] = larger(I1 * I1 * I1 * inverse_J * inverse_J, watch[_SHAPE])
+    watch[_RATE] = larger(-rate, watch[_RATE])
+    watch[_DISSIPATION] += volume * change * (tension + old_tension[q]) * 0.5
+    old_J[q] = J
+    old_tension[q] = tension
+    return scale(tension, cofactor(F))
+
+
+@inline
+def _scatter(cells: Cells, tile: int, f: Tile, force: Array) -> None:
+    """Turn a tile's nodal forces to the mesh frame, and add them to `force`."""
+    R = rotation_of(cells, tile)
+    dofs = cells.dofs[tile]
+    for a in range(len(f)):
+        f[a, 0], f[a, 1], f[a, 2] = apply(R, (f[a, 0], f[a, 1], f[a, 2]))
+    for a in range(len(f)):
+        for i in range(dofs.shape[1]):
+            for lane in range(LANES):
+                force[dofs[a, i, lane]] += as_floats(f)[a, i, lane]
+
+
+@inline
+def _across_lanes(watch: Array) -> tuple[float, float, float, float, float]:
+    for lane in range(1, LANES):
+        watch[_LEAST_J, 0] = min(watch[_LEAST_J, 0], watch[_LEAST_J, lane])
+        for row in (_GREATEST_J, _SHAPE, _RATE):
+            watch[row, 0] = max(watch[row, 0], watch[row, lane])
+        watch[_DISSIPATION, 0] += watch[_DISSIPATION, lane]
+    return watch[_LEAST_J, 0], watch[_GREATEST_J, 0], watch[_SHAPE, 0], watch[_RATE, 0], watch[_DISSIPATION, 0]
+
+
+@kernel
+def add_internal_force(
+    law: Law, cells: Cells, u: Array, viscosity: Viscosity | None, records: Records | None, force: Array
+) -> tuple[Any, ...]:
+    """force += ∫ P : ∇v, from gather to scatter. `records` see the elastic stress alone.
+
+    It returns a `Watch` as a plain tuple: numba crashes if an interrupt arrives while it builds a named one.
+    """
+    nodes = cells.dofs.shape[1]
+    points = len(cells.weights)
+    U = empty(nodes, 3)
+    f = empty(nodes, 3)
+    mapping = empty(4, 3)
+    valid = empty(1)
+    stresses = empty(points, 3)
+    work = empty(1)
+    watch = empty(5)
+    watch[_LEAST_J] = watch[_GREATEST_J] = 1.0
+    watch[_SHAPE] = 27.0
+    watch[_RATE] = watch[_DISSIPATION] = 0.0
+    inverted = -1
+    for tile in range(len(cells.dofs)):
+        gather(cells, tile, u, U)
+        valid[0] = 1.0
+        for a in range(nodes):
+            f[a, 0] = f[a, 1] = f[a, 2] = 0.0
+        for q in range(points):
+            volume = locate(cells, tile, q, mapping)
+            F = deformation(cells, q, U, mapping)
+            valid[0] *= positive(determinant(F))
+            P = respond(law, tile * points + q, F, None, None)
+            if records is not None:
+                measure_stress(product(P, transpose(F)), 1.0 / determinant(F), stresses[q])
+            if viscosity is not None:
+                P = add(P, 1.0, _viscous_stress(viscosity, tile, q, F, volume, watch))
+            T = product(scale(volume, P), load(mapping))
+            gradients = cells.gradients[q]
+            for a in range(nodes):
+                x, y, z = apply(T, (gradients[a, 0], gradients[a, 1], gradients[a, 2]))
+                f[a, 0] += x
+                f[a, 1] += y
+                f[a, 2] += z
+        _scatter(cells, tile, f, force)
+        if records is not None:
+            raise_records(records, tile, stresses, work)
+        for lane in range(LANES):
+            if inverted < 0 and as_floats(valid)[0, lane] == 0:
+                inverted = tile * LANES + lane
+    return (inverted, *_across_lanes(as_floats(watch)))
