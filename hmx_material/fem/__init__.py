@@ -1,8 +1,10 @@
 """Any model as a dolfinx material, with static and dynamic solvers. Every call here is collective under MPI.
 
-crystal = Material(u, hmx.load())
-residual = ufl.inner(crystal.P, ufl.grad(v)) * crystal.dx - ufl.dot(traction, v) * ds
-NewtonProblem(residual, u, [crystal], bcs=bcs).solve()
+    crystal = Material(u, hmx.load())
+    residual = ufl.inner(crystal.P, ufl.grad(v)) * crystal.dx - ufl.dot(traction, v) * ds
+    NewtonProblem(residual, u, [crystal], bcs=bcs).solve()
+
+All that imports dolfinx is here. It imports `mechanics`, `kernel` and `model`, and never torch.
 """
 
 from hmx_material.extras import explaining_missing_packages
@@ -11,8 +13,10 @@ with explaining_missing_packages():
     from hmx_material.fem.contact.walls import PlaneWall, SphereWall
     from hmx_material.fem.dynamics.explicit import ExplicitDynamics
     from hmx_material.fem.dynamics.implicit import ImplicitDynamics
-    from hmx_material.fem.dynamics.scheme import Ledger
-    from hmx_material.fem.material.material import Material, attach
+    from hmx_material.fem.dynamics.ledger import Ledger
+    from hmx_material.fem.material.attach import attach
+    from hmx_material.fem.material.material import Material
+    from hmx_material.fem.material.points import Peak, Points
     from hmx_material.fem.meshes import read_mesh
     from hmx_material.fem.parallel import on_root
     from hmx_material.fem.statics.newton import NewtonProblem
@@ -23,7 +27,9 @@ __all__ = [
     "Ledger",
     "Material",
     "NewtonProblem",
+    "Peak",
     "PlaneWall",
+    "Points",
     "SphereWall",
     "attach",
     "on_root",

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import ufl
@@ -10,34 +10,57 @@ from dolfinx import fem, la
 
 from hmx_material.arrays import Array
 from hmx_material.errors import DeformationError, InputError, SolveError
-from hmx_material.fem.contact.walls import Contact, Wall
-from hmx_material.fem.dynamics.scheme import ALGORITHMIC, CONTACT, EXTERNAL, VISCOUS, Dynamics, Loads
-from hmx_material.fem.dynamics.stable_step import StableStep
+from hmx_material.fem.contact.impulses import Contact, Exchange
+from hmx_material.fem.contact.surface import Surface
+from hmx_material.fem.contact.walls import Wall
+from hmx_material.fem.dynamics.ledger import DRIFT
+from hmx_material.fem.dynamics.scheme import INSTANT, Dynamics, State
+from hmx_material.fem.dynamics.step_control import StepControl
 from hmx_material.fem.material.material import Material
-from hmx_material.fem.parallel import largest, together
+from hmx_material.fem.parallel import largest, together, total
 from hmx_material.kernel.loops import nodes
-from hmx_material.kernel.loops.cells import Viscosity
+from hmx_material.kernel.loops.force import Viscosity
 from hmx_material.mechanics.acoustics import hemisphere, wave_speeds
+from hmx_material.mechanics.tensors import distortion_of_shape
 
+_MOST_LENT = 0.5  # of the supplied energy; a body of a single cell reaches 0.3
 _AUDIT_STEPS = 100  # at most, between two audits
-_AUDIT_STRAIN = 0.01  # an audit also follows when the extremes of J or of the distortion have grown by this much
+_AUDIT_STRAIN = 0.01  # an audit also follows when an extreme of the strain has grown by this much
+
+
+class _Strains(NamedTuple):
+    """The largest of each, over the whole body."""
+
+    compression: float  # −J
+    expansion: float  # J
+    distortion: float
+
+
+class _Extremes(NamedTuple):
+    strains: _Strains
+    rate: float  # of compression across a cell, over the speed of sound
+
+
+def _fastest_wave(material: Material) -> float:
+    _, A = material.model.stress_and_tangent(np.eye(3))
+    return float(np.nanmax(wave_speeds(A, hemisphere(32), material.model.density)))
 
 
 class ExplicitDynamics(Dynamics):
-    """Central differences, whose step follows the material's stiffness.
+    """Central differences, whose step follows the stiffness of the materials and of the loads.
 
     Args:
+        u: the displacement, which holds the initial one.
+        materials: one for each cell.
         velocity: at the start: a vector, a function, or a callable of x. Prescribed motion overrides it.
         bcs: prescribed motion.
         loads: a linear form for the external forces, such as `ufl.dot(traction, v) * ds`. It may depend on u.
+        walls: rigid and frictionless.
         on_time: called with each new time, to set the `fem.Constant`s in `bcs` and `loads`.
         viscosity: the linear and quadratic coefficients of the bulk viscosity that spreads a steep front.
-        dt: a fixed time step, in place of the stable one.
+        dt: a fixed time step, in place of the safe one. One that is not stable raises `SolveError`.
         allow_out_of_range: go on with more than 1% of a material outside its model's range.
     """
-
-    _ARRAYS = Dynamics._ARRAYS | {"midway": "_midway"}
-    _NUMBERS = Dynamics._NUMBERS | {key: f"_{key}" for key in ("last_dt", "audited_strains", "audited_step", "moduli")}
 
     def __init__(
         self,
@@ -53,113 +76,187 @@ class ExplicitDynamics(Dynamics):
         dt: float | None = None,
         allow_out_of_range: bool = False,
     ) -> None:
-        super().__init__(u, materials, velocity, bcs, on_time, dt, allow_out_of_range)
+        super().__init__(u, materials, velocity, bcs, loads, on_time, allow_out_of_range)
         if np.shape(viscosity) != (2,) or not all(0 <= value < math.inf for value in viscosity):
             raise InputError("the viscosity is two coefficients, neither negative; (0, 0) turns it off")
-        self._coefficients, self._fixed_dt = viscosity, dt
-        self._loads = None if loads is None else Loads(loads, u)
+        self._force = fem.Function(u.function_space).x
         self._midway = np.zeros(self._owned)  # the velocity over the last step
         self._last_dt = math.inf
-        u.x.scatter_forward()
+        self._speeds = [_fastest_wave(material) for material in materials]
+        self._viscosities = [self._viscosity(*pair, *viscosity) for pair in zip(materials, self._speeds, strict=True)]
+        self._control = StepControl(self.materials, self._loads, self.mass, self._constraints.dofs, *viscosity)
+        self._dt = self._control.step_at_rest()
+        self._start(self._dt)
+        surface = Surface(self._u) if walls else None
+        self._contacts = [Contact(w, self._u, surface, self.mass, self._constraints.dofs) for w in walls if surface]
+        self._prepare_for_collisions()
 
-        at_rest = [material.model.stress_and_tangent(np.eye(3))[1] for material in materials]
-        self._speeds = np.array(
-            [
-                np.nanmax(wave_speeds(A, hemisphere(32), m.model.density))
-                for m, A in zip(materials, at_rest, strict=True)
-            ]
-        )
-        self._viscosities = [self._viscosity(m, speed) for m, speed in zip(materials, self._speeds, strict=True)]
-        self._moduli = np.array([np.linalg.norm(A.reshape(9, 9), 2) for A in at_rest])
-        self._stable_step = StableStep(materials, self._moduli, self.mass)
-        self.dt = dt or self._stable_step(self._moduli, 0.0)
-        self._impose_start()
-        self._contacts = [Contact(wall, self._u, self.mass, self._constraints.dofs) for wall in walls]
-
-        # A step must be short enough for a collision before any cell has felt it.
-        velocities = np.vstack(
-            [self._v.reshape(-1, self._u.dimension), *(contact.velocity for contact in self._contacts)]
-        )
-        ends = largest(self._comm, [(sign * velocities).max(axis=0, initial=-np.inf) for sign in (1, -1)])
-        self._least_damping = float(np.linalg.norm(ends.sum(axis=0)) / self._speeds.min())
-
-        self._audited_strains, self._audited_step, self._damping = self._assemble(math.inf)[:3].tolist(), 0, 0.0
+        self._audited_strains = self._assemble(math.inf, self._contacts).strains
+        self._audited_step = 0
         self._a[:] = -self._force.array[: self._owned] / self.mass
-        self._sums[:] = 0
-        self._open_ledger()
+        self._pressing = self._find_pressing()
         self._audit_and_adapt()
-        self._choose_step()
+        self._choose_step(rate=0.0)
+        if dt is not None:
+            self.dt = dt
+        self._seal("walls", "viscosity")
 
-    def _viscosity(self, material: Material, speed: float) -> Viscosity:
-        (linear, quadratic), density, elements = self._coefficients, material.model.density, material.elements
-        history = elements.point_array(), elements.point_array()
-        return Viscosity(float(density * linear * speed), density * quadratic**2.0, 1.0, elements.lengths(), *history)
+    def _viscosity(self, material: Material, speed: float, linear: float, quadratic: float) -> Viscosity:
+        density = material.model.density
+        return Viscosity(
+            linear=float(density * linear * speed),
+            quadratic=float(density * quadratic**2),
+            dt=math.inf,
+            length=material.elements.lengths(),
+            J=material.elements.point_array(),
+            tension=material.elements.point_array(),
+        )
 
-    def _assemble(self, dt: float) -> Array:
-        """Set the net force against the motion. Return the extremes of −J, J, distortion and compression rate."""
-        force, extremes, error = self._force.array, np.full(5, -np.inf), None
+    def _prepare_for_collisions(self) -> None:
+        """A step must be short enough for a collision before any cell has felt it."""
+        walls = [contact.velocity for contact in self._contacts]
+        self._check_speed(self._closing_speed(self._v, walls))
+        sudden = self._v.copy()
+        sudden[self._constraints.dofs] = self._prescribed_velocity(INSTANT * self._dt)
+        self._control.expect_rate(self._closing_speed(sudden, walls) / min(self._speeds))
+
+    def _add_forces(self, dt: float) -> Array:
+        """This rank's part of `_assemble`. Returns its `_Extremes`, flattened."""
+        force = self._force.array
         force[:] = 0
+        extremes = []
+        parts = zip(self.materials, self._viscosities, self._tracker.records_at(self.time), self._speeds, strict=True)
+        for material, viscosity, records, speed in parts:
+            watch = material.elements.add_force(force, viscosity._replace(dt=dt), records)
+            strains = _Strains(-watch.least_J, watch.greatest_J, distortion_of_shape(watch.shape ** (1 / 3)))
+            extremes.append([*strains, watch.rate / speed])
+            self._accounts.viscous += watch.dissipation
+        if self._loads:
+            force -= self._loads.force()
+        return np.max(extremes, axis=0)
+
+    def _assemble(self, dt: float, contacts: Sequence[Contact] = ()) -> _Extremes:
+        """Set the net force against the motion after a step of dt, and check the `contacts`."""
+        error = None
         try:
-            for material, viscosity, speed in zip(self.materials, self._viscosities, self._speeds, strict=True):
-                watch = material.elements.add_force(force, viscosity._replace(dt=dt))
-                distortion = math.sqrt(max(watch.shape ** (1 / 3) - 3, 0) / 2)
-                extremes = np.maximum(extremes, [watch.compression, watch.expansion, distortion, watch.rate / speed, 0])
-                self._sums[VISCOUS] += watch.dissipation
-            if self._loads:
-                force -= self._loads()
+            for contact in contacts:
+                contact.check(self.time)
+            extremes = self._add_forces(dt)
         except Exception as caught:
-            error, extremes[4] = caught, 1
+            error = caught
+            extremes = np.zeros(len(_Strains._fields) + 1)
         self._force.scatter_reverse(la.InsertMode.add)
-        extremes = largest(self._comm, extremes)
-        if extremes[4] > 0:  # one reduction serves both the step size and the errors
+        # One reduction serves both the step size and the errors.
+        *strains, rate, has_failed = largest(self._comm, [*extremes, error is not None]).tolist()
+        if has_failed:
             with together(self._comm):
                 if error:
                     raise error
-        return extremes[:4]
+        return _Extremes(_Strains(*strains), rate)
+
+    def _find_pressing(self) -> float:
+        for contact in self._contacts:
+            contact.find_touching(self.time, self._x, self._v)
+        return sum(contact.pressing(self.dt, self._v, self._a) for contact in self._contacts)
+
+    def _tolerated_creation(self) -> float:
+        # Under the safe step, the hidden energy is a bounded error of second order, which is lent and paid back.
+        return DRIFT if self._control.is_beyond_safe else _MOST_LENT
 
     def _audit_and_adapt(self) -> None:
-        surveys = self._surveys(stiffness=True)
-        self._audit(surveys)
-        self._moduli = largest(self._comm, [stiffest for _, stiffest in surveys])
+        censuses = self._censuses(stiffness=True)
+        self._audit(censuses)
+        self._control.set_moduli(largest(self._comm, [census.stiffest for census in censuses]))
 
-    def _choose_step(self) -> None:
-        linear, quadratic = self._coefficients
-        damping = linear + 2 * quadratic**2 * max(self._damping, self._least_damping)
-        self.dt = self._fixed_dt or self._stable_step(self._moduli, damping)
+    def _choose_step(self, rate: float) -> None:
+        self._dt = self._control.next_step(self.time, self.steps, rate, self._v, self._a)
+
+    def _fix_step(self, dt: float) -> None:
+        self._control.fix(dt, self.time, self.steps)
+        self._dt = dt
+
+    def _book(self, exchange: Exchange) -> None:
+        self._accounts.external_work += exchange.work
+        self._accounts.contact += exchange.loss
+
+    def _move(self, dt: float, end: float) -> None:
+        """The first half of a step: a kick, the drift, and the constraints on position."""
+        target = self._loads_at(end)
+        nodes.kick_and_drift(dt, self._a, self._v, self._midway, self._x)
+        work, hidden = nodes.drive(dt, self._constraints.dofs, target, self.mass, self._v, self._midway, self._x)
+        self._accounts.external_work += work
+        self._accounts.algorithmic -= hidden
+        for contact in self._contacts:
+            self._book(contact.stop(end, dt, self._x, self._v, self._midway))
+        self.u.x.scatter_forward()
+
+    def _kick(self, dt: float) -> None:
+        """The second half: a kick by the new forces, and the constraints on velocity."""
+        accounts = self._accounts
+        accounts.algorithmic += nodes.kick(dt, self._force.array, self.mass, self._midway, self._a, self._v)
+        work, hidden = nodes.hold(self._constraints.dofs, self.mass, self._midway, self._v)
+        accounts.external_work += work
+        accounts.algorithmic += hidden
+        for contact in self._contacts:
+            self._book(contact.hold(self._v))
+        # A node that rests on a wall gains nothing from its kicks, and so loses nothing when the wall cancels them.
+        pressing = sum(contact.pressing(dt, self._v, self._a) for contact in self._contacts)
+        never_gained = (pressing - self._pressing) * dt**2 / 8
+        accounts.contact -= never_gained
+        accounts.algorithmic += never_gained
+        self._pressing = pressing
 
     def _advance(self, dt: float, end: float) -> None:
-        u, v, midway, mass, sums, dofs = self._x, self._v, self._midway, self.mass, self._sums, self._constraints.dofs
         if self._loads:
-            old_u, old_loads = self.u.x.array.copy(), self._loads.last.copy()
-        target = self._loads_at(end)
-        nodes.kick_and_drift(dt, self._a, v, midway, u)
-        sums[[EXTERNAL, ALGORITHMIC]] += nodes.drive(dt, dofs, target, mass, v, midway, u)
-        for contact in self._contacts:
-            sums[[EXTERNAL, CONTACT]] += contact.stop(end, dt, u, v, midway)
-        self.u.x.scatter_forward()
-        self.time, self.steps, self._last_dt = end, self.steps + 1, dt
+            old_u = self.u.x.array.copy()
+            old_loads = self._loads.last.copy()
+        self._move(dt, end)
+        self.time = end
+        self.steps += 1
+        self._last_dt = dt
         try:
-            *strains, self._damping = self._assemble(dt).tolist()
+            strains, rate = self._assemble(dt, self._contacts)
         except DeformationError as error:
             raise SolveError(f"at time {end:.6g}, {error}. Check the speed and its units, and the time step") from None
-        sums[ALGORITHMIC] += nodes.kick(dt, self._force.array, mass, midway, self._a, v)
-        sums[[EXTERNAL, ALGORITHMIC]] += nodes.hold(dofs, mass, midway, v)
-        for contact in self._contacts:
-            sums[[EXTERNAL, CONTACT]] += contact.hold(v, midway)
+        self._kick(dt)
         if self._loads:
-            sums[EXTERNAL] += np.einsum("i,i", old_loads + self._loads.last, self.u.x.array - old_u) / 2
+            self._accounts.external_work += np.einsum("i,i", old_loads + self._loads.last, self.u.x.array - old_u) / 2
 
         growth = max(now - then for now, then in zip(strains, self._audited_strains, strict=True))
         if growth > _AUDIT_STRAIN or self.steps >= self._audited_step + _AUDIT_STEPS:
-            self._audited_strains, self._audited_step = strains, self.steps
+            self._audited_strains = strains
+            self._audited_step = self.steps
             self._audit_and_adapt()
-        self._choose_step()
+        self._choose_step(rate)
+
+    def state(self) -> State:
+        """A copy of the run as it stands, for `restore(*state)`."""
+        arrays, numbers = super().state()
+        own = {
+            "dt": self.dt,
+            "last_dt": self._last_dt,
+            "audited_strains": list(self._audited_strains),
+            "audited_step": self._audited_step,
+            "pressing": float(total(self._comm, self._pressing)),
+            "control": self._control.state(),
+        }
+        return State(arrays | {"midway": self._midway.copy()}, numbers | own)
 
     def restore(self, arrays: dict[str, Array], numbers: dict[str, Any]) -> None:
-        # The viscosity remembers the last step, so play that step's two ends again.
+        """Go back, or on, to a `state` of this run or of one that was set up alike."""
+        self._midway[:] = arrays["midway"]
+        self._last_dt = numbers["last_dt"]
+        self._audited_strains = _Strains(*numbers["audited_strains"])
+        self._audited_step = numbers["audited_step"]
+        self._control.restore(numbers["control"])
+        self._dt = self._control.fixed or numbers["dt"]
         super().restore(arrays, numbers)
+        # The viscosity remembers the last step, so play that step's two ends again.
         for before in (self._last_dt if self.steps else 0.0, 0.0):
-            self._x[:] = arrays["displacement"] - before * arrays["midway"]
+            self._x[:] = arrays["displacement"] - before * self._midway
             self.u.x.scatter_forward()
             self._assemble(self._last_dt)
         super().restore(arrays, numbers)
+        self._pressing = self._find_pressing()
+        if numbers["pressing"] is not None:  # the same, but for nodes at the very point of touching
+            self._pressing = numbers["pressing"] if self._comm.rank == 0 else 0.0

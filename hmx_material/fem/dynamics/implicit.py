@@ -1,7 +1,12 @@
-"""Implicit dynamics: the generalised-α method on `NewtonProblem`, with the explicit scheme's lumped mass."""
+"""Implicit dynamics: Chung and Hulbert's generalised-α method, with the explicit scheme's lumped mass.
+
+M ((1 − αm) a + αm a_old) + (1 − αf) r(u) + αf r(u_old) = 0
+u = u_old + dt v_old + dt² ((1/2 − β) a_old + β a)
+v = v_old + dt ((1 − γ) a_old + γ a)
+"""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import ufl
@@ -9,16 +14,24 @@ from dolfinx import fem
 
 from hmx_material.arrays import Array
 from hmx_material.errors import InputError, SolveError
-from hmx_material.fem.dynamics.scheme import ALGORITHMIC, EXTERNAL, Dynamics, Loads
-from hmx_material.fem.material.material import Material
-from hmx_material.fem.statics.newton import NewtonProblem
+from hmx_material.fem.dynamics.scheme import Dynamics
+from hmx_material.fem.material.material import Material, internal_work
+from hmx_material.fem.statics.equation import Terms
+from hmx_material.fem.statics.stepping import LoadStepper
+
+
+class _Forces(NamedTuple):
+    residual: Array  # internal less external, at the dofs that this rank owns
+    loads: Array | float  # this rank's part, at all its dofs
 
 
 class ImplicitDynamics(Dynamics):
-    """Second order and stable for long steps. It takes the loads of `ExplicitDynamics`, but no walls.
+    """Second order and stable for long steps. It takes the arguments of `ExplicitDynamics`, but no walls or viscosity.
 
     Args:
+        dt: the time step.
         spectral_radius: what one step leaves of a vibration too fast to resolve; 1 damps nothing.
+        petsc_options: as for `NewtonProblem`.
     """
 
     def __init__(
@@ -35,59 +48,73 @@ class ImplicitDynamics(Dynamics):
         allow_out_of_range: bool = False,
         petsc_options: dict[str, Any] | None = None,
     ) -> None:
-        super().__init__(u, materials, velocity, bcs, on_time, dt, allow_out_of_range)
+        super().__init__(u, materials, velocity, bcs, loads, on_time, allow_out_of_range)
         if not 0 <= spectral_radius <= 1:
             raise InputError(f"the spectral radius lies between 0 and 1, not {spectral_radius}")
-        self.dt, self._radius = dt, spectral_radius
-        self._loads = None if loads is None else Loads(loads, u)
-        v = ufl.TestFunction(u.function_space)
-        residual = sum(ufl.inner(material.P, ufl.grad(v)) * material.dx for material in materials)
-        self.problem = NewtonProblem(
-            residual if loads is None else residual - loads,
-            u,
-            materials,
-            bcs=bcs,
-            allow_out_of_range=True,  # the audit checks it
-            petsc_options=petsc_options,
-        )
-        self._impose_start()
-        self._residual, self._load_values = self._forces()
-        self._a[:] = -self._residual / self.mass
-        self._open_ledger()
+        self.dt = dt
+        self._alpha_m = (2 * spectral_radius - 1) / (spectral_radius + 1)
+        self._alpha_f = spectral_radius / (spectral_radius + 1)
+        self._gamma = 0.5 - self._alpha_m + self._alpha_f
+        self._beta = (1 - self._alpha_m + self._alpha_f) ** 2 / 4
+        residual = internal_work(materials) if loads is None else internal_work(materials) - loads
+        self._stepper = LoadStepper(residual, u, self.materials, bcs=bcs, petsc_options=petsc_options)
+        self._start(dt)
+        self._check_speed(self._closing_speed(self._v))
+        self._forces = self._present_forces()
+        self._a[:] = -self._forces.residual / self.mass
+        self._observe()
+        self._seal("spectral_radius", "petsc_options", "walls")
 
-    def _forces(self) -> tuple[Array, Array | float]:
-        return self.problem.system.residual(), self._loads().copy() if self._loads else 0.0
+    def _present_forces(self) -> _Forces:
+        return _Forces(self._stepper.equation.system.residual(), self._loads.force().copy() if self._loads else 0.0)
+
+    def _observe(self) -> None:
+        self._audit(self._tracker.observe(self.time))
+
+    def _terms(self, dt: float) -> Terms:
+        """The balance of momentum over 1 − αf, with a = (u − anchor) / (β dt²)."""
+        alpha_m = self._alpha_m
+        alpha_f = self._alpha_f
+        return Terms(
+            offset=(alpha_m * self.mass * self._a + alpha_f * self._forces.residual) / (1 - alpha_f),
+            inertia=(1 - alpha_m) / ((1 - alpha_f) * self._beta * dt**2) * self.mass,
+            anchor=self._x + dt * self._v + (0.5 - self._beta) * dt**2 * self._a,
+        )
+
+    def _book(self, motion: Array, old_v: Array, old: _Forces) -> None:
+        """By the trapezoidal rule. What a prescribed dof gains is work, and what a free one gains is the scheme's."""
+        new = self._forces
+        dofs = self._constraints.dofs
+        gained = self.mass * (self._v**2 - old_v**2) / 2 + motion[: self._owned] * (new.residual + old.residual) / 2
+        self._accounts.external_work += gained[dofs].sum() + (motion * (new.loads + old.loads)).sum() / 2
+        self._accounts.algorithmic -= np.delete(gained, dofs).sum()
 
     def _advance(self, dt: float, end: float) -> None:
-        alpha_m, alpha_f = (2 * self._radius - 1) / (self._radius + 1), self._radius / (self._radius + 1)
-        gamma, beta = 0.5 - alpha_m + alpha_f, (1 - alpha_m + alpha_f) ** 2 / 4
-        mass, dofs, iteration = self.mass, self._constraints.dofs, self.problem.iteration
-        old_u, old_v, old_a = self.u.x.array.copy(), self._v.copy(), self._a.copy()
-
-        # M ((1 − αm) a + αm a_old) + (1 − αf) r(u) + αf r_old = 0, where a = (u − anchor) / (β dt²).
-        iteration.anchor = self._x + dt * old_v + (0.5 - beta) * dt**2 * old_a
-        iteration.inertia = (1 - alpha_m) / ((1 - alpha_f) * beta * dt**2) * mass
-        iteration.offset = (alpha_m * mass * old_a + alpha_f * self._residual) / (1 - alpha_f)
+        dofs = self._constraints.dofs
+        old_u = self.u.x.array.copy()
+        old_v = self._v.copy()
+        old_a = self._a.copy()
+        old_forces = self._forces
+        terms = self._terms(dt)
         self._loads_at(end)
         try:
-            self.problem.solve()
+            self._stepper.march(1, terms, must_be_stable=False)
         except SolveError as error:
-            iteration.move_to(old_u[: self._owned])
+            self.u.x.array[:] = old_u
             self._publish()
             raise SolveError(f"in the step from time {self.time:.6g}, {error}") from None
         motion = self.u.x.array - old_u
-        self._a[:] = (self._x - iteration.anchor) / (beta * dt**2)
-        self._v += dt * ((1 - gamma) * old_a + gamma * self._a)
-        self._v[dofs], self._a[dofs] = motion[dofs] / dt, 0
-
-        residual, load_values = self._forces()
-        gained = mass * (self._v**2 - old_v**2) / 2 + motion[: self._owned] * (residual + self._residual) / 2
-        self._sums[EXTERNAL] += gained[dofs].sum() + (motion * (load_values + self._load_values)).sum() / 2
-        self._sums[ALGORITHMIC] -= np.delete(gained, dofs).sum()
-        self._residual, self._load_values = residual, load_values
-        self.time, self.steps = end, self.steps + 1
-        self._audit(self._surveys())
+        self._a[:] = (self._x - terms.anchor) / (self._beta * dt**2)
+        self._v += dt * ((1 - self._gamma) * old_a + self._gamma * self._a)
+        self._v[dofs] = motion[dofs] / dt
+        self._a[dofs] = 0
+        self._forces = self._present_forces()
+        self._book(motion, old_v, old_forces)
+        self.time = end
+        self.steps += 1
+        self._observe()
 
     def restore(self, arrays: dict[str, Array], numbers: dict[str, Any]) -> None:
+        """Go back, or on, to a `state` of this run or of one that was set up alike."""
         super().restore(arrays, numbers)
-        self._residual, self._load_values = self._forces()
+        self._forces = self._present_forces()

@@ -1,72 +1,47 @@
-"""What explicit and implicit dynamics share: mass, initial state, loads, and the energy ledger."""
+"""What explicit and implicit dynamics share: mass, the initial state, stepping, the audit and saved states."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, astuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import ufl
 from dolfinx import fem, la
+from mpi4py import MPI
 
 from hmx_material.arrays import Array
-from hmx_material.errors import InputError, SolveError
+from hmx_material.errors import InputError, OutOfRangeError, SolveError
 from hmx_material.fem.assembly.constraints import Constraints
-from hmx_material.fem.assembly.forms import compilable
-from hmx_material.fem.assembly.system import check_linear_form
-from hmx_material.fem.material.material import Material, check_cover, check_materials
-from hmx_material.fem.parallel import one_thread_each, together, total
-from hmx_material.kernel.loops.survey import Survey
+from hmx_material.fem.dynamics.ledger import DRIFT, Accounts, Budget, Ledger
+from hmx_material.fem.dynamics.loads import Loads
+from hmx_material.fem.material.checks import check_cover, check_materials, modulus_at_rest
+from hmx_material.fem.material.elements import Census
+from hmx_material.fem.material.material import Material
+from hmx_material.fem.material.points import Peak, PeakTracker
+from hmx_material.fem.parallel import largest, one_thread_each, smallest, together, total
+from hmx_material.model import NetworkModel
+from hmx_material.model.protocol import runs_compiled
+from hmx_material.sealed import Sealed
 
-EXTERNAL, CONTACT, VISCOUS, ALGORITHMIC = range(4)
-DRIFT = 0.05  # of the largest energy so far
 MAX_STEPS = 10**8
+INSTANT = 1e-3  # of a step: the time over which a prescribed motion's first velocity is taken
 
 
-@dataclass(frozen=True)
-class Ledger:
-    """The energies of the whole body. Work and losses are sums since the start."""
+class State(NamedTuple):
+    """All that a run needs to go on. It shares nothing with the run that it was taken from."""
 
-    time: float
-    kinetic: float
-    stored: float
-    external_work: float  # by loads, prescribed motion and moving walls
-    contact: float  # lost by the nodes that walls stop; it vanishes as the mesh is refined
-    viscous: float
-    algorithmic: float  # taken by the time integrator; in the explicit scheme a small term of either sign
-    imbalance: float  # what the others leave unexplained
-    momentum: Array
-    angular_momentum: Array  # about the origin
+    arrays: dict[str, Array]  # over the dofs that this rank owns
+    numbers: dict[str, Any]  # the same on every rank, and fit for JSON
 
 
-class Loads:
-    """The nodal forces of a linear form, assembled again only when something in it may have changed."""
+class Dynamics(Sealed):
+    """A body in motion. `time`, `velocity` (a function like u) and u are current after every step.
 
-    def __init__(self, form: ufl.Form, u: fem.Function) -> None:
-        check_linear_form(form, u, "loads")
-        self._constants, self._varies = form.constants(), bool(form.coefficients())
-        self._forms, self.last = fem.form(compilable(form.integrals())), np.zeros_like(u.x.array)
-        self._seen: list[bytes] | None = None
-
-    def __call__(self) -> Array:
-        """This rank's own part, still to be summed over the ranks that share a node."""
-        values = [constant.value.tobytes() for constant in self._constants]
-        if self._varies or values != self._seen:
-            self.last[:], self._seen = 0, values
-            for form in self._forms:
-                fem.assemble_vector(self.last, form)
-        return self.last
-
-
-class Dynamics:
-    """A body in motion. `time`, `velocity` (a function like u) and u are current after every step."""
-
-    dt: float
-    # The keys of a checkpoint, and the attributes that they hold.
-    _ARRAYS = {"displacement": "_x", "velocity": "_v", "acceleration": "_a"}
-    _NUMBERS = {"time": "time", "steps": "steps", "dt": "dt"} | {
-        key: f"_{key}" for key in ("initial_energy", "peak_energy", "peak_work")
-    }
+    Attributes:
+        steps: taken so far.
+        mass: the lumped mass of each dof that this rank owns.
+    """
 
     def __init__(
         self,
@@ -74,45 +49,69 @@ class Dynamics:
         materials: Sequence[Material],
         velocity: Any,
         bcs: Sequence[fem.DirichletBC] | None,
+        loads: ufl.Form | None,
         on_time: Callable[[float], None] | None,
-        dt: float | None,
         allow_out_of_range: bool,
     ) -> None:
         check_materials(u, materials)
-        self.u, self.materials, self.allow_out_of_range = u, materials, allow_out_of_range
-        self.time, self.steps = 0.0, 0
-        self._u, self._comm, self._on_time = materials[0].u, materials[0].u.comm, on_time
+        self.u = u
+        self.materials = tuple(materials)
+        self.allow_out_of_range = allow_out_of_range
+        self.time = 0.0
+        self.steps = 0
+        self._u = materials[0].u
+        self._comm = self._u.comm
         if self._u.part is not None:
             raise InputError("dynamics takes a displacement alone, not a mixed function")
-        if dt is not None and not 0 < dt < math.inf:
-            raise InputError(f"the time step must be positive, not {dt}")
-        self._owned = self._u.owned_nodes * self._u.dimension
-        self._force = fem.Function(u.function_space).x
-        self._constraints, self.mass = Constraints(u, bcs), self._lump_mass()
+        self._dt = math.nan
+        self._on_time = on_time
+        self._loads = None if loads is None else Loads(loads, u)
+        self._constraints = Constraints(u, bcs)
+        self._owned = self._u.owned_dofs.size
+        self.mass = self._lump_mass()
         self.velocity = fem.Function(u.function_space, name="velocity")
         with together(self._comm):
             self._set_velocity(velocity)
-        self._x, self._v = u.x.array[: self._owned], self.velocity.x.array[: self._owned]
+        u.x.scatter_forward()
+        self._x = u.x.array[: self._owned]
+        self._v = self.velocity.x.array[: self._owned]
         self._a = np.zeros(self._owned)
-        self._sums = np.zeros(4)  # this rank's share of EXTERNAL and the losses
-        self._initial_energy = self._peak_energy = self._peak_work = 0.0
+        self._accounts = Accounts()
+        self._budget = Budget()
+        self._tracker = PeakTracker([material.elements for material in materials])
+        self._sound_speeds = [math.sqrt(modulus_at_rest(m.model) / m.model.density) for m in materials]
+        self._round_off = 1e-12 * max(self._sound_speeds) ** 2 * float(total(self._comm, self.mass.sum()))
+        self._seal("u", "materials", "velocity", "mass", "bcs", "loads", "on_time")
+
+    @property
+    def dt(self) -> float:
+        """The longest step to take next. Assigning to it fixes the step from then on."""
+        return self._dt
+
+    @dt.setter
+    def dt(self, dt: float) -> None:
+        if not 0 < dt < math.inf:
+            raise InputError(f"the time step must be positive, not {dt}")
+        self._fix_step(float(dt))
+
+    def _fix_step(self, dt: float) -> None:
+        self._dt = dt
 
     def _lump_mass(self) -> Array:
         check_cover(self.materials)
-        mass = self._force.array
-        mass[:] = np.sum([m.elements.nodal_mass() for m in self.materials], axis=0).repeat(self._u.dimension)
-        self._force.scatter_reverse(la.InsertMode.add)
-        return mass[: self._owned].copy()
+        mass = fem.Function(self.u.function_space).x
+        mass.array[:] = np.sum([m.elements.nodal_mass() for m in self.materials], axis=0).repeat(self._u.dimension)
+        mass.scatter_reverse(la.InsertMode.add)
+        return mass.array[: self._owned].copy()
 
     def _set_velocity(self, velocity: Any) -> None:
+        dimension = self._u.dimension
         if isinstance(velocity, fem.Function) or callable(velocity):
             self.velocity.interpolate(velocity)
-        elif np.shape(velocity) == (self._u.dimension,):
-            self.velocity.x.array.reshape(-1, self._u.dimension)[:] = velocity
+        elif np.shape(velocity) == (dimension,):
+            self.velocity.x.array.reshape(-1, dimension)[:] = velocity
         elif velocity is not None:
-            raise InputError(
-                f"the velocity is a vector of {self._u.dimension} components, a fem.Function or a callable"
-            )
+            raise InputError(f"the velocity is a vector of {dimension} components, a fem.Function or a callable")
         if not np.isfinite(self.velocity.x.array).all():
             raise InputError("the initial velocity is not finite")
 
@@ -123,58 +122,137 @@ class Dynamics:
                 self._on_time(time)
         return self._constraints.target()
 
-    def _impose_start(self) -> None:
-        """Prescribed motion overrides the initial state."""
-        dofs, instant = self._constraints.dofs, 1e-3 * self.dt
-        later = self._loads_at(instant)[dofs]
-        self._x[dofs] = self._loads_at(0.0)[dofs]
-        self._v[dofs] = (later - self._x[dofs]) / instant
+    def _prescribed_velocity(self, span: float) -> Array:
+        """Its mean from the start until the time `span`."""
+        dofs = self._constraints.dofs
+        later = self._loads_at(span)[dofs]
+        return (later - self._loads_at(0.0)[dofs]) / span
+
+    def _start(self, dt: float) -> None:
+        """Impose the prescribed motion and open the ledger. Any energy that this puts into the body is work."""
+        dofs = self._constraints.dofs
+        given_stored = self.ledger().stored
+        given_velocity = self._v[dofs]
+        # No step can see a velocity that is over before the first step is.
+        at_once = self._prescribed_velocity(INSTANT * dt)
+        over_a_step = self._prescribed_velocity(dt)
+        self._v[dofs] = np.where(np.abs(over_a_step) < 0.5 * np.abs(at_once), over_a_step, at_once)
+        self._x[dofs] = self._constraints.target()[dofs]
         self.u.x.scatter_forward()
         self.velocity.x.scatter_forward()
 
-    def _open_ledger(self) -> None:
         ledger = self.ledger()
-        self._initial_energy, self._peak_energy = ledger.kinetic + ledger.stored, 0.0
-        rest = (np.abs(m.model.stress_and_tangent(np.eye(3))[1]).max() / m.model.density for m in self.materials)
-        self._round_off = 1e-12 * max(rest) * float(total(self._comm, self.mass.sum()))
+        work = self.mass[dofs] @ np.maximum(self._v[dofs] ** 2 - given_velocity**2, 0) / 2
+        if self._comm.rank == 0 and ledger.stored > given_stored:
+            work += ledger.stored - given_stored
+        self._accounts.external_work = float(work)
+        self._budget.initial_energy = ledger.kinetic + ledger.stored - float(total(self._comm, work))
 
-    def _surveys(self, *, stiffness: bool = False) -> list[tuple[Survey, float]]:
+    def _closing_speed(self, velocity: Array, others: Sequence[Array] = ()) -> float:
+        """No two of the nodes with this `velocity`, and of the `others`, approach each other faster."""
+        velocities = np.vstack([velocity.reshape(-1, self._u.dimension), *others])
+        high = largest(self._comm, velocities.max(axis=0, initial=-np.inf))
+        low = smallest(self._comm, velocities.min(axis=0, initial=np.inf))
+        return float(np.linalg.norm(high - low))
+
+    def _check_speed(self, closing_speed: float) -> None:
+        """A learned model's range ends far below a collision at the speed of sound."""
+        for material, sound in zip(self.materials, self._sound_speeds, strict=True):
+            if isinstance(material.model, NetworkModel) and closing_speed > 2 * sound and not self.allow_out_of_range:
+                raise OutOfRangeError(
+                    f"the initial velocities differ by {closing_speed:.3g}, and the model's speed of sound is about "
+                    f"{sound:.3g}, so this is far outside its range. With a model in GPa, velocities are in km/s; "
+                    "for m/s, use its to_si()"
+                )
+
+    def _censuses(self, *, stiffness: bool = False) -> list[Census]:
         with together(self._comm):
-            return [material.elements.survey(stiffness=stiffness) for material in self.materials]
+            return [material.elements.census(stiffness=stiffness) for material in self.materials]
 
-    def ledger(self, surveys: list[tuple[Survey, float]] | None = None) -> Ledger:
-        d, stored = self._u.dimension, sum(survey.energy.sum() for survey, _ in surveys or self._surveys())
-        momenta, moment = (self.mass * self._v).reshape(-1, d), np.zeros((3, 3))
+    def _total_accounts(self) -> Accounts:
+        return Accounts(*total(self._comm, astuple(self._accounts)).tolist())
+
+    def ledger(self) -> Ledger:
+        """The energies and momenta of the whole body now."""
+        return self._ledger(self._censuses())
+
+    def _ledger(self, censuses: list[Census]) -> Ledger:
+        d = self._u.dimension
+        momenta = (self.mass * self._v).reshape(-1, d)
+        moment = np.zeros((3, 3))
         moment[:d, :d] = np.einsum("ni,nj->ij", self._u.coordinates + self._x.reshape(-1, d), momenta)
-        spin = (moment - moment.T)[[1, 2, 0], [2, 0, 1]]
-        kinetic = np.einsum("i,i", momenta.ravel(), self._v) / 2
-        sums = total(self._comm, [kinetic, stored, *self._sums, *spin, *np.einsum("ni->i", momenta)])
-        imbalance = sums[:6] @ [1, 1, -1, 1, 1, 1] - self._initial_energy
-        return Ledger(self.time, *sums[:6].tolist(), float(imbalance), sums[9:], sums[6:9])  # type: ignore[call-arg]
+        kinetic = float(total(self._comm, np.einsum("i,i", momenta.ravel(), self._v) / 2))
+        stored = float(total(self._comm, sum(census.cells.energy.sum() for census in censuses)))
+        accounts = self._total_accounts()
+        return Ledger(
+            time=self.time,
+            kinetic=kinetic,
+            stored=stored,
+            **asdict(accounts),
+            imbalance=kinetic + stored + accounts.losses - accounts.external_work - self._budget.initial_energy,
+            momentum=total(self._comm, np.einsum("ni->i", momenta)),
+            angular_momentum=total(self._comm, (moment - moment.T)[[1, 2, 0], [2, 0, 1]]),
+        )
 
-    def _audit(self, surveys: list[tuple[Survey, float]]) -> Ledger:
-        """Raise if the energy has drifted or a material has left its range."""
-        ledger = self.ledger(surveys)
-        self._peak_energy = max(self._peak_energy, ledger.kinetic + abs(ledger.stored))
-        self._peak_work = max(self._peak_work, abs(ledger.external_work))
-        supplied = abs(self._initial_energy) + self._peak_work + self._round_off
-        # An unstable step balances its books too, but only by drawing on the integrator for more than was supplied.
-        drift = abs(ledger.imbalance) / (self._peak_energy + supplied), -ledger.algorithmic / supplied
-        if not (drift[0] <= DRIFT and drift[1] <= 1):
+    def peaks(self) -> dict[str, Peak]:
+        """The largest "pressure", "tension" and "von_mises" stress at any quadrature point, over all steps so far."""
+        return self._tracker.peaks()
+
+    def _tolerated_creation(self) -> float:
+        """The share of the supplied energy that the integrator may have added."""
+        return DRIFT
+
+    def _most_shaken_cell(self) -> str:
+        """That around the free node with the largest acceleration."""
+        accelerations = np.abs(self._a)
+        accelerations[self._constraints.dofs] = 0
+        found = []
+        for dof in np.argsort(accelerations)[-1:]:
+            node = dof // self._u.dimension
+            cell = np.flatnonzero((self._u.space.dofmap.list == node).any(axis=1))[0]
+            place = f"{self._u.describe_cell(cell)}, at the node {self._u.describe_point(self._u.coordinates[node])}"
+            found.append((accelerations[dof], place))
+        return max(self._comm.allreduce(found, MPI.SUM))[1]
+
+    def _most_suspect_cell(self, censuses: list[Census]) -> str:
+        """The most strained one; of a model that is the user's own, if there is any."""
+        pairs = list(zip(self.materials, censuses, strict=True))
+        suspects = [(material, census) for material, census in pairs if not runs_compiled(material.model)] or pairs
+        return max(material.most_strained_cell(census) for material, census in suspects).description
+
+    def _audit_energy(self, ledger: Ledger, censuses: list[Census]) -> None:
+        dofs = self._constraints.dofs
+        budget = self._budget
+        budget.note(ledger, driven=float(total(self._comm, self.mass[dofs] @ self._v[dofs] ** 2 / 2)))
+        supplied = budget.most_supplied + self._round_off
+        drifted = f"at time {self.time:.6g} the energy ledger has drifted: {supplied:.3g} was supplied"
+        # An unstable step balances its books too, but only by drawing on the integrator.
+        if not -ledger.algorithmic <= self._tolerated_creation() * supplied:
             raise SolveError(
-                f"at time {self.time:.6g} the energy ledger has drifted: {supplied:.3g} was supplied, and the body "
-                f"holds {ledger.kinetic + ledger.stored:.3g}, most densely in "
-                f"{self.materials[0].most_strained_cell(surveys[0][0])}. The time step ({self.dt:.3g}) is too long, "
+                f"{drifted}, and the integrator has created {-ledger.algorithmic:.3g}, most of all in "
+                f"{self._most_shaken_cell()}. The time step ({self.dt:.3g}) is too long"
+            )
+        if not abs(ledger.imbalance) <= DRIFT * (budget.most_held + supplied):
+            raise SolveError(
+                f"{drifted}, and {abs(ledger.imbalance):.3g} is not accounted for; look at "
+                f"{self._most_suspect_cell(censuses)}. The time step ({self.dt:.3g}) is too long, "
                 "or the model's stress is not the derivative of its energy"
             )
-        for material, (survey, _) in zip(() if self.allow_out_of_range else self.materials, surveys, strict=False):
+
+    def _audit(self, censuses: list[Census]) -> Ledger:
+        """Raise if the energy has drifted or a material has left its range."""
+        ledger = self._ledger(censuses)
+        self._audit_energy(ledger, censuses)
+        if not self.allow_out_of_range:
             try:
-                material.check_range(survey)
-            except SolveError as error:
-                raise type(error)(f"at time {self.time:.6g}, {error}") from None
+                for material, census in zip(self.materials, censuses, strict=True):
+                    material.check_range(census)
+            except OutOfRangeError as error:
+                raise OutOfRangeError(f"at time {self.time:.6g}, {error}") from None
         return ledger
 
     def _advance(self, dt: float, end: float) -> None:
+        """Take one step of length dt, to the time `end`."""
         raise NotImplementedError
 
     def _publish(self) -> None:
@@ -189,6 +267,7 @@ class Dynamics:
         self._publish()
 
     def check_reachable(self, time: float) -> None:
+        """Raise if `time` is past, or so far off that its unit must be wrong."""
         if not self.time - 1e-9 * self.dt <= time <= self.time + MAX_STEPS * self.dt:
             raise InputError(
                 f"cannot advance from time {self.time:.6g} to {time:.6g}: that is backwards, or over {MAX_STEPS:.0e} "
@@ -209,20 +288,30 @@ class Dynamics:
                     self._publish()
                     monitor()
         self._publish()
-        return self._audit(self._surveys())
+        return self._audit(self._censuses())
 
-    def state(self) -> tuple[dict[str, Array], dict[str, Any]]:
-        """All that a run needs to go on: arrays over this rank's dofs, and numbers that every rank shares."""
-        numbers = {key: np.asarray(getattr(self, name)).tolist() for key, name in self._NUMBERS.items()}
-        arrays = {key: getattr(self, name) for key, name in self._ARRAYS.items()}
-        return arrays, numbers | {"sums": total(self._comm, self._sums).tolist()}
+    def state(self) -> State:
+        """A copy of the run as it stands, for `restore(*state)`."""
+        arrays = {"displacement": self._x.copy(), "velocity": self._v.copy(), "acceleration": self._a.copy()}
+        numbers = {
+            "time": self.time,
+            "steps": self.steps,
+            "accounts": asdict(self._total_accounts()),
+            "budget": asdict(self._budget),
+            "peaks": self._tracker.state(),
+        }
+        return State(arrays, numbers)
 
     def restore(self, arrays: dict[str, Array], numbers: dict[str, Any]) -> None:
-        for key, name in self._ARRAYS.items():
-            getattr(self, name)[:] = arrays[key]
-        for key, name in self._NUMBERS.items():
-            setattr(self, name, numbers[key])
-        self._sums[:] = numbers["sums"] if self._comm.rank == 0 else 0
+        """Go back, or on, to a `state` of this run or of one that was set up alike."""
+        self._x[:] = arrays["displacement"]
+        self._v[:] = arrays["velocity"]
+        self._a[:] = arrays["acceleration"]
+        self.time = numbers["time"]
+        self.steps = numbers["steps"]
+        self._accounts = Accounts(**numbers["accounts"]) if self._comm.rank == 0 else Accounts()
+        self._budget = Budget(**numbers["budget"])
+        self._tracker.restore(numbers["peaks"])
         self.u.x.scatter_forward()
         self._loads_at(self.time)
         self._publish()

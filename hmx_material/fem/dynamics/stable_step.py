@@ -1,65 +1,152 @@
-"""The longest stable step of central differences.
+"""The longest stable step of central differences: (2 / ω) (√(1 + ξ²) − ξ), for the top frequency ω and damping ξ.
 
-No mode is stiffer than the Laplacian whose modulus is the largest eigenvalue of A anywhere in each material. That
-Laplacian's top frequency is found once; after that the step follows the moduli alone.
+No mode of a material is stiffer than the Laplacian whose modulus is the largest eigenvalue of A anywhere in it. That
+Laplacian's top frequency is found once; after that the bound follows the moduli alone. Loads that resist the motion
+add their own ω² to it.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 from dolfinx import fem, la
-from scipy.linalg import eigvalsh_tridiagonal
 
-from hmx_material.arrays import Array
+from hmx_material.arrays import Array, Indices
+from hmx_material.fem.dynamics.loads import Loads
+from hmx_material.fem.dynamics.spectrum import distinct_places, rough_motion, top_eigenvalue
+from hmx_material.fem.material.displacement import Displacement
 from hmx_material.fem.material.material import Material
-from hmx_material.fem.parallel import total
+from hmx_material.fem.parallel import largest, smallest, together
 from hmx_material.kernel.laws.dispatch import LaplaceLaw
-from hmx_material.kernel.loops.cells import add_internal_force
+from hmx_material.kernel.loops.force import add_internal_force
 
 _SAFETY = 0.92  # covers the Lanczos estimate, and the stiffening between two audits
-_LANCZOS_STEPS = 16
+_BOUND_STEPS = 16  # of Lanczos's method
+_LIMIT_STEPS = 32
+_NEGLIGIBLE = 0.05  # of the materials' ω²: the loads' own, which the safety factor covers
+_GROWTH = 1.1  # of the loads' stiffness, after which it is measured again
+# A spring that engages within a step gains energy unless the step resolves it, so it counts as this much stiffer.
+_SUDDEN = 16.0
 
 
-def on_grid(value: float) -> float:
-    """Rounded down by up to 1%, so that round-off does not give each number of ranks its own time step."""
-    return 1.01 ** math.floor(math.log(value, 1.01) + 1e-6)
+def damped_step(eigenvalue: float, damping: float) -> float:
+    """The limit for ω² = `eigenvalue`, and `damping` as a share of the critical one."""
+    return 2 / math.sqrt(eigenvalue) * (math.sqrt(1 + damping**2) - damping) if eigenvalue > 0 else math.inf
 
 
-class StableStep:
+def safe_step(eigenvalue: float, damping: float) -> float:
+    """Short of `damped_step`, and on a grid of 1%, so that round-off does not give each number of ranks its own."""
+    return 1.01 ** math.floor(math.log(_SAFETY * damped_step(eigenvalue, damping), 1.01) + 1e-6)
+
+
+@contextmanager
+def _displaced(u: Displacement, motion: Array) -> Iterator[None]:
+    original = u.values.copy()
+    u.values[: len(motion)] += motion
+    u.function.x.scatter_forward()
+    try:
+        yield
+    finally:
+        u.values[:] = original
+
+
+class MaterialBound:
+    """A bound on the materials' ω², from their `moduli` at rest and each dof's `mass`."""
+
     def __init__(self, materials: Sequence[Material], moduli: Array, mass: Array) -> None:
-        self._moduli, u = moduli, materials[0].u
-        x, y = (fem.Function(u.space).x for _ in range(2))
-        root, owned = np.sqrt(mass), len(mass)
+        u = materials[0].u
+        x = fem.Function(u.space).x
+        force = fem.Function(u.space).x
 
-        def dot(a: Array, b: Array) -> float:
-            return float(total(u.comm, np.einsum("i,i", a, b)))
-
-        def apply(vector: Array) -> Array:
-            """M^(-1/2) L M^(-1/2), at an amplitude that suits the mesh's units."""
-            amplitude = u.size * math.sqrt(dot(root, root))
-            x.array[:owned], y.array[:] = amplitude * vector / root, 0
+        def laplacian(motion: Array) -> Array:
+            amplitude = u.size / largest(u.comm, np.abs(motion).max(initial=0))  # so that I + ∇u keeps its digits
+            x.array[: len(mass)] = amplitude * motion
             x.scatter_forward()
+            force.array[:] = 0
             for material, modulus in zip(materials, moduli, strict=True):
-                add_internal_force(LaplaceLaw(float(modulus)), material.elements.data, x.array, None, y.array)
-            y.scatter_reverse(la.InsertMode.add)
-            return y.array[:owned] / root / amplitude
+                add_internal_force(LaplaceLaw(float(modulus)), material.elements.data, x.array, None, None, force.array)
+            force.scatter_reverse(la.InsertMode.add)
+            return force.array[: len(mass)] / amplitude
 
-        # A start that looks random, but depends on position alone and so not on the partition.
-        phases = 1e4 * np.sqrt([[2, 3, 5], [7, 11, 13], [17, 19, 23]])[: u.dimension, : u.dimension]
-        vector = np.sin(((u.coordinates - u.extent[0]) / u.size + 1) ** 2 @ phases).ravel()
-        previous, diagonal, off_diagonal = np.zeros(owned), [], [math.sqrt(dot(vector, vector))]
-        for _ in range(_LANCZOS_STEPS):
-            vector = vector / off_diagonal[-1]
-            product = apply(vector)
-            diagonal.append(dot(vector, product))
-            vector, previous = product - diagonal[-1] * vector - off_diagonal[-1] * previous, vector
-            off_diagonal.append(math.sqrt(dot(vector, vector)))
-            if off_diagonal[-1] < 1e-8 * max(diagonal):
-                break
-        self._frequency = math.sqrt(eigvalsh_tridiagonal(diagonal, off_diagonal[1:-1])[-1])
+        self._moduli = moduli
+        self._eigenvalue = top_eigenvalue(laplacian, mass, rough_motion(u, u.coordinates), u.comm, _BOUND_STEPS)
 
-    def __call__(self, moduli: Array, damping: float) -> float:
-        """For the materials' present moduli, and the viscosity as a share of critical damping."""
-        frequency = self._frequency * math.sqrt((moduli / self._moduli).max())
-        return on_grid(_SAFETY * 2 / frequency * (math.sqrt(1 + damping**2) - damping))
+    def eigenvalue(self, moduli: Array) -> float:
+        """For the materials' present moduli."""
+        return self._eigenvalue * float((moduli / self._moduli).max())
+
+
+class LoadBound:
+    """Follows the ω² of loads that depend on u, a step ahead, since a penalty may engage at any moment.
+
+    Measuring it takes many assemblies. So each step takes one, as a gauge of whether it may have grown.
+    """
+
+    def __init__(self, loads: Loads, u: Displacement, mass: Array) -> None:
+        self._loads = loads
+        self._u = u
+        self._mass = mass
+        self._probe = rough_motion(u, distinct_places(u))
+        self._at_start = self._measure()
+        self.eigenvalue = self._at_start
+        self.gauge = self._gauge()
+
+    def _gauge(self) -> float:
+        return float(largest(self._u.comm, np.abs(self._loads.resistance(self._probe) / self._mass).max(initial=0)))
+
+    def _measure(self) -> float:
+        return top_eigenvalue(self._loads.resistance, self._mass, self._probe, self._u.comm, _BOUND_STEPS)
+
+    def _raise_to_the_present(self, materials_eigenvalue: float) -> None:
+        gauge = self._gauge()
+        if gauge > _GROWTH * self.gauge and gauge > 0.1 * _NEGLIGIBLE * materials_eigenvalue:
+            self.gauge = gauge
+            self.eigenvalue = max(self.eigenvalue, self._measure())
+
+    def update(self, next_motion: Array, materials_eigenvalue: float, *, afresh: bool) -> None:
+        """Cover the state after `next_motion` too. With `afresh`, forget all states before the present one."""
+        if afresh:
+            self.eigenvalue = self.gauge = 0.0
+            self._raise_to_the_present(materials_eigenvalue)
+        with _displaced(self._u, next_motion):
+            self._raise_to_the_present(materials_eigenvalue)
+
+    def restore(self, eigenvalue: float, gauge: float) -> None:
+        """Go back to earlier values of those two attributes."""
+        self.eigenvalue = eigenvalue
+        self.gauge = gauge
+
+    def share(self, materials_eigenvalue: float) -> float:
+        """What the loads add to the materials' ω²."""
+        if self.eigenvalue < _NEGLIGIBLE * materials_eigenvalue:
+            return 0.0
+        return _GROWTH * self.eigenvalue + _SUDDEN * max(self.eigenvalue - _GROWTH * self._at_start, 0)
+
+
+def true_eigenvalue(materials: Sequence[Material], loads: Loads | None, mass: Array, prescribed: Indices) -> float:
+    """The body's own largest ω² in its present state, by differences of its internal force. Collective."""
+    u = materials[0].u
+    vector = fem.Function(u.space).x
+    nudge = 1e-6 * smallest(u.comm, min(material.elements.lengths().min(initial=np.inf) for material in materials))
+
+    def internal_force() -> Array:
+        vector.array[:] = 0
+        with together(u.comm):
+            for material in materials:
+                material.elements.add_force(vector.array)
+        vector.scatter_reverse(la.InsertMode.add)
+        return vector.array[: len(mass)].copy()
+
+    def stiffness(motion: Array) -> Array:
+        motion[prescribed] = 0
+        amplitude = nudge / (largest(u.comm, np.abs(motion).max(initial=0)) or 1)
+        with _displaced(u, amplitude * motion):
+            resistance = (internal_force() - present) / amplitude
+        if loads and loads.follows_the_body:
+            resistance += loads.resistance(motion)
+        resistance[prescribed] = 0
+        return resistance
+
+    present = internal_force()
+    return top_eigenvalue(stiffness, mass, rough_motion(u, distinct_places(u)), u.comm, _LIMIT_STEPS)
