@@ -33,5 +33,5 @@ def main(out: Path, size: float = 1.0) -> dict[str, float]:
     mean_stress = -summary["last"]["reaction fix2 z [kN]"]  # on 1 mm²
     return {
         "mean stress on the plates, GPa": mean_stress,
-        "peak von Mises stress over that": summary["peak von_mises in the frames [GPa]"] / mean_stress,
+        "peak von Mises stress over that": summary["peak von_mises [GPa]"] / mean_stress,
     }

@@ -1,10 +1,9 @@
-"""From a case's tables to dolfinx objects. Every mistake is found here, before any solve, and named by its key."""
+"""From a case's tables to the objects of the Python interface."""
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,97 +13,105 @@ from mpi4py import MPI
 from scipy.spatial.transform import Rotation
 
 from hmx_material.arrays import Array, Indices
-from hmx_material.errors import InputError
+from hmx_material.errors import InputError, under
 from hmx_material.fem.case.schema import Case, Fix, Load, MaterialTable, Orientation, WallTable
 from hmx_material.fem.contact.walls import PlaneWall, SphereWall, Wall, check_wall
-from hmx_material.fem.material.material import Material, check_cover
+from hmx_material.fem.material.checks import check_cover
+from hmx_material.fem.material.material import Material
 from hmx_material.fem.meshes import Domain, box_domain, read_mesh
-from hmx_material.fem.parallel import largest, together
+from hmx_material.fem.parallel import anywhere
 from hmx_material.mechanics import orientation
-from hmx_material.model import Model, NeoHookean, load
+from hmx_material.model import Model, NetworkModel
 
 Table = TypeVar("Table")
 Built = TypeVar("Built")
 
 
-@contextmanager
-def under(key: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{key}: {error}") from None
+@dataclass(frozen=True)
+class _Ramp:
+    """A value that rises linearly over the time `rise`, or is there at once; or the time integral of that."""
+
+    value: float
+    rise: float | None = None
+    is_rate: bool = False
+
+    def at(self, time: float) -> float:
+        if not self.rise:
+            return self.value * time if self.is_rate else self.value
+        if not self.is_rate:
+            return self.value * min(time / self.rise, 1.0)
+        return self.value * (time - self.rise / 2 if time > self.rise else time * (time / self.rise) / 2)
 
 
-def _ramp(time: float, rise: float | None) -> float:
-    return min(time / rise, 1.0) if rise else 1.0
+def _each(key: str, tables: list[Table], build: Callable[[Table], Built]) -> Iterator[Built]:
+    for number, table in enumerate(tables, start=1):
+        with under(f"{key}[{number}]"):
+            yield build(table)
 
 
-def _ramp_integral(time: float, rise: float | None) -> float:
-    return time - rise / 2 if rise and time > rise else time * _ramp(time, rise) / (2 if rise else 1)
-
-
-def _set(constant: fem.Constant, value: Any, shape: Callable[..., float], rise: float | None, time: float) -> None:
-    constant.value = value * shape(time, rise)
-
-
-def _read_domain(case: Case, comm: MPI.Comm) -> Domain:
+def read_domain(case: Case, comm: MPI.Comm) -> Domain:
+    """The case's mesh, in mm."""
     table = case.mesh
-    if table.file:
-        return read_mesh(table.file, scale=table.unit or 1.0, comm=comm)
-    options = table.model_dump(include={"simplices", "grains"})
-    return box_domain(table.box or [], table.cells, **options, seed=case.seed, comm=comm)
+    with under("mesh"):
+        if table.file:
+            return read_mesh(table.file, scale=table.unit or 1.0, comm=comm)
+        return box_domain(
+            table.box or [], table.cells, simplices=table.simplices, grains=table.grains, seed=case.seed, comm=comm
+        )
 
 
 class Body:
-    """A case's mesh, materials, boundary conditions, loads and walls."""
+    """A case's materials, boundary conditions, loads and walls, on its `domain` and with a model for each material.
 
-    def __init__(self, case: Case, comm: MPI.Comm, default_model: str = "beta-hmx") -> None:
-        self.case, self.comm, self._default_model = case, comm, default_model
-        with under("mesh"):
-            self.domain = _read_domain(case, comm)
-        self.mesh, self.dimension = self.domain.mesh, self.domain.mesh.topology.dim
+    Attributes:
+        fixes: the conditions of each [[fix]], and `bcs` all of them.
+        loads: the form of all external forces, if there are any, and `loaded_facets` this rank's own of each.
+        load_share: the constant that scales those forces in a static case.
+        probes: their positions.
+    """
+
+    def __init__(self, case: Case, domain: Domain, models: list[Model]) -> None:
+        self.case = case
+        self.domain = domain
+        self.mesh = domain.mesh
+        self.comm = domain.mesh.comm
+        self.dimension: int = domain.mesh.topology.dim
         degree = case.mesh.degree or self.mesh.geometry.cmaps[0].degree
         self.space = fem.functionspace(self.mesh, ("Lagrange", degree, (self.dimension,)))
-        self.u, self.v = fem.Function(self.space, name="displacement"), ufl.TestFunction(self.space)
+        self.u = fem.Function(self.space, name="displacement")
         self._rng = np.random.default_rng([case.seed, 1])
-        self._setters: list[Callable[[float], None]] = []
-        self._motions: dict[tuple[Any, ...], int] = {}  # each prescribed motion's number
-        self._taken = np.full(len(self.u.x.array), -1)  # the motion of each dof
+        self._ramps: list[tuple[fem.Constant, _Ramp]] = []
+        self._motions: dict[_Ramp, int] = {}  # each prescribed motion's number
+        self._motion_of_dof = np.full(len(self.u.x.array), -1)
         self._surfaces: list[tuple[int, Indices]] = []
+        self.loaded_facets: list[Indices] = []
+        self.load_share = self._constant(_Ramp(1.0, rise=1.0))
 
-        def each(key: str, tables: list[Table], build: Callable[[Table], Built]) -> Iterator[Built]:
-            for number, table in enumerate(tables, start=1):
-                with under(f"{key}[{number}]"):
-                    yield build(table)
-
-        self.materials = list(each("material", case.material, self._material))
+        pairs = list(zip(case.material, models, strict=True))
+        self.materials = list(_each("material", pairs, lambda pair: self._material(*pair)))
         with under("material"):
             check_cover(self.materials)
-        self.fixes = list(each("fix", case.fix, self._fix))
+        self.fixes = list(_each("fix", case.fix, self._fix))
         self.bcs = [bc for fix in self.fixes for bc in fix]
-        self.loads = sum(each("load", case.load, self._load)) or None
-        self.walls = list(each("wall", case.wall, self._wall))
-        self.probes = list(each("probe", case.probe, lambda probe: self.vector(probe.at, "at")))
+        self.loads = sum(_each("load", case.load, self._load)) or None
+        self.walls = list(_each("wall", case.wall, self._wall))
+        self.probes = list(_each("probe", case.probe, lambda probe: self._vector(probe.at, "at")))
+
+    def _constant(self, ramp: _Ramp) -> fem.Constant:
+        constant = fem.Constant(self.mesh, 0.0)
+        if ramp.value:
+            self._ramps.append((constant, ramp))
+        return constant
 
     def set_time(self, time: float) -> None:
-        """In a static case, the time is the share of the load."""
-        for setter in self._setters:
-            setter(time)
+        """Set the loads and the prescribed motion. In a static case, the time is the share of the load."""
+        for constant, ramp in self._ramps:
+            constant.value = ramp.at(time)
 
-    def vector(self, values: list[float], key: str) -> Array:
+    def _vector(self, values: list[float], key: str) -> Array:
         if len(values) != self.dimension:
             raise InputError(f"{key} needs {self.dimension} components on this mesh, not {len(values)}")
         return np.array(values)
-
-    def _model(self, table: MaterialTable) -> Model:
-        if table.neo_hookean:
-            return NeoHookean(**table.neo_hookean.model_dump())
-        source = table.model or "beta-hmx"
-        with together(self.comm):
-            model = load(self._default_model if source == "beta-hmx" else source)
-        if model.description.units["stress"] != "GPa":
-            raise InputError("a case needs a model in GPa, and this one was saved in SI units")
-        return model
 
     def _rotation(self, table: Orientation, model: Model, cells: Indices) -> Array:
         if table.kind == "mesh":
@@ -116,16 +123,14 @@ class Body:
         if table.bunge:
             return orientation.from_bunge(table.bunge, unit="degree" if "deg" in str(table.unit) else "radian")
         if table.miller and table.normal:
-            if (cell := getattr(getattr(model, "description", None), "cell", None)) is None:
+            if not isinstance(model, NetworkModel) or model.description.cell is None:
                 raise InputError("Miller indices need a model that knows its crystal's cell")
-            return orientation.from_miller(table.miller, cell, table.normal)
-        return (
-            orientation.from_rodrigues(table.rodrigues)
-            if table.rodrigues
-            else orientation.as_matrices(table.matrix or ())
-        )
+            return orientation.from_miller(table.miller, model.description.cell, table.normal)
+        if table.rodrigues:
+            return orientation.from_rodrigues(table.rodrigues)
+        return orientation.as_matrices(table.matrix or ())
 
-    def _material(self, table: MaterialTable) -> Material:
+    def _material(self, table: MaterialTable, model: Model) -> Material:
         names = [
             name
             for pattern in table.region
@@ -134,24 +139,21 @@ class Body:
         grains = [name for name in self.domain.cell_sets if re.fullmatch(r"(grain|poly)\d+", name)]
         if table.orientation and table.orientation.kind == "random" and [name.lower() for name in names] == ["all"]:
             names = grains or names
-        model, regions = self._model(table), [self.domain.cells(name) for name in names]
+        regions = [self.domain.cells(name) for name in names]
         default = Orientation(kind="mesh") if self.domain.orientations is not None else Orientation(rodrigues=(0, 0, 0))
         with under("orientation"):
             rotations = [self._rotation(table.orientation or default, model, cells) for cells in regions]
         each_cell = [np.broadcast_to(R, (len(cells), 3, 3)) for R, cells in zip(rotations, regions, strict=True)]
-        shared = all(R.ndim == 2 and np.array_equal(R, rotations[0]) for R in rotations)
+        is_shared = all(R.ndim == 2 and np.array_equal(R, rotations[0]) for R in rotations)
         if table.velocity:
-            self.vector(table.velocity, "velocity")
-        return Material(
-            self.u,
-            model,
-            cells=np.concatenate(regions),
-            orientation=rotations[0] if shared else np.concatenate(each_cell),
-        )
+            self._vector(table.velocity, "velocity")
+        R = rotations[0] if is_shared else np.concatenate(each_cell)
+        return Material(self.u, model, cells=np.concatenate(regions), orientation=R)
 
     def initial_velocity(self) -> fem.Function:
         """A node between materials takes the velocity that keeps their momentum."""
-        momentum, mass = fem.Function(self.space), fem.Function(self.space)
+        momentum = fem.Function(self.space)
+        mass = fem.Function(self.space)
         for table, material in zip(self.case.material, self.materials, strict=True):
             nodal = material.elements.nodal_mass()
             momentum.x.array[:] += np.outer(nodal, table.velocity or [0.0] * self.dimension).ravel()
@@ -162,50 +164,46 @@ class Body:
         momentum.x.array[:] /= mass.x.array
         return momentum
 
+    def _prescribe(self, regions: list[str], axis: int, ramp: _Ramp) -> fem.DirichletBC:
+        component = self.space.sub(axis)
+        dofs = np.unique(np.concatenate([self.domain.dofs(name, component) for name in regions]))
+        motion = self._motions.setdefault(ramp, len(self._motions))
+        earlier = self._motion_of_dof[dofs]
+        if anywhere(self.comm, ((earlier >= 0) & (earlier != motion)).any()):
+            raise InputError(f"it shares nodes with an earlier [[fix]] that moves them otherwise along {'xyz'[axis]}")
+        self._motion_of_dof[dofs] = motion
+        return fem.dirichletbc(self._constant(ramp), dofs[earlier < 0], component)  # so that no reaction counts twice
+
     def _fix(self, table: Fix) -> list[fem.DirichletBC]:
         axes = ["xyz".index(letter) for letter in table.components or "xyz"[: self.dimension]]
         values = table.displacement or table.velocity or [0.0] * len(axes)
         if max(axes) >= self.dimension or len(set(axes)) < len(axes) or len(values) != len(axes):
             raise InputError(f"give one value for each component, out of {'xyz'[: self.dimension]}")
-        rise, shape = 1.0 if self.case.static else table.rise_time, _ramp_integral if table.velocity else _ramp
-        bcs = []
-        for axis, value in zip(axes, values, strict=True):
-            constant, component = fem.Constant(self.mesh, 0.0), self.space.sub(axis)
-            dofs = np.unique(np.concatenate([self.domain.dofs(name, component) for name in table.region]))
-            motion, taken = (
-                self._motions.setdefault((value, rise, shape) if value else (), len(self._motions)),
-                self._taken[dofs],
-            )
-            if largest(self.comm, ((taken >= 0) & (taken != motion)).any()):
-                raise InputError(
-                    f"it shares nodes with an earlier [[fix]] that moves them otherwise along {'xyz'[axis]}"
-                )
-            self._taken[dofs] = motion
-            bcs.append(fem.dirichletbc(constant, dofs[taken < 0], component))  # so that no reaction counts twice
-            if value:
-                self._setters.append(partial(_set, constant, value, shape, rise))
-        return bcs
+        rise = 1.0 if self.case.static else table.rise_time
+        ramps = [_Ramp(value, rise, is_rate=bool(table.velocity)) if value else _Ramp(0.0) for value in values]
+        return [self._prescribe(table.region, axis, ramp) for axis, ramp in zip(axes, ramps, strict=True)]
 
-    def _load(self, table: Load) -> Any:
-        regions, facet = [self.domain.entities(name) for name in table.region], self.dimension - 1
-        outer = self.domain.entities("boundary")[1]
-        facets = np.unique(np.concatenate([entities for _, entities in regions]))
-        facets = facets[facets < self.mesh.topology.index_map(facet).size_local]
-        if any(dimension != facet for dimension, _ in regions) or largest(self.comm, not np.isin(facets, outer).all()):
-            raise InputError("a load needs a region of facets on the outside of the body")
+    def _surface(self, names: list[str]) -> ufl.Measure:
+        facets = self.domain.outer_facets(names)
+        self.loaded_facets.append(facets)
         pairs = fem.compute_integration_domains(fem.IntegralType.exterior_facet, self.mesh.topology, facets)
         self._surfaces.append((len(self._surfaces) + 1, pairs))
-        ds = ufl.Measure("ds", self.mesh, len(self._surfaces), {"quadrature_degree": 4}, subdomain_data=self._surfaces)
-        full = np.array(table.pressure) if table.traction is None else self.vector(table.traction, "traction")
-        constant, rise = fem.Constant(self.mesh, 0 * full), 1.0 if self.case.static else table.rise_time
-        self._setters.append(partial(_set, constant, full, _ramp, rise))
+        return ufl.Measure(
+            "ds", self.mesh, len(self._surfaces), {"quadrature_degree": 4}, subdomain_data=self._surfaces
+        )
+
+    def _load(self, table: Load) -> Any:
+        ds = self._surface(table.region)
+        v = ufl.TestFunction(self.space)
+        share = self.load_share if self.case.static else self._constant(_Ramp(1.0, table.rise_time))
         if table.traction is not None:
-            return ufl.dot(constant, self.v) * ds
+            return share * ufl.dot(fem.Constant(self.mesh, self._vector(table.traction, "traction")), v) * ds
         F = ufl.Identity(self.dimension) + ufl.grad(self.u)
-        return -constant * ufl.dot(ufl.cofac(F) * ufl.FacetNormal(self.mesh), self.v) * ds
+        area = ufl.cofac(F) * ufl.FacetNormal(self.mesh)  # Nanson's formula
+        return -share * fem.Constant(self.mesh, table.pressure) * ufl.dot(area, v) * ds
 
     def _wall(self, table: WallTable) -> Wall:
-        vectors = {key: self.vector(value, key) for key, value in table if isinstance(value, list)}
+        vectors = {key: self._vector(value, key) for key, value in table if isinstance(value, list)}
         wall = SphereWall(**vectors, radius=table.radius) if table.radius else PlaneWall(**vectors)
         check_wall(wall, self.materials[0].u)
         return wall

@@ -2,106 +2,194 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from dataclasses import fields
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-import ufl
 
-from hmx_material.arrays import Array
-from hmx_material.fem.case.build import Body, under
-from hmx_material.fem.case.schema import Dynamic, Static
+from hmx_material.errors import under
+from hmx_material.fem.case.build import Body
+from hmx_material.fem.case.checkpoint import Row
+from hmx_material.fem.case.schema import Dynamic, Output, Static
 from hmx_material.fem.dynamics.explicit import ExplicitDynamics
 from hmx_material.fem.dynamics.implicit import ImplicitDynamics
-from hmx_material.fem.dynamics.scheme import Dynamics
+from hmx_material.fem.dynamics.ledger import Ledger
+from hmx_material.fem.dynamics.scheme import Dynamics, State
+from hmx_material.fem.material.material import internal_work
+from hmx_material.fem.material.points import Peak, PeakTracker
+from hmx_material.fem.statics.iteration import Step
 from hmx_material.fem.statics.newton import NewtonProblem
 
-Row: TypeAlias = dict[str, float]
-State: TypeAlias = tuple[dict[str, Array], dict[str, Any]]
+_ENERGIES = [field.name for field in fields(Ledger) if field.name not in ("time", "momentum", "angular_momentum")]
 
 
-def _units(body: Body) -> tuple[str, str, str]:
-    """GPa mm³, GPa mm² and their impulse over a µs; for each mm of thickness in a plane."""
-    return ("J", "kN", "mN s") if body.dimension == 3 else ("J/mm", "kN/mm", "mN s/mm")
+class _Units(NamedTuple):
+    """GPa mm³, GPa mm², and the latter's impulse over a µs."""
+
+    energy: str
+    force: str
+    impulse: str
+
+
+_UNITS = {3: _Units("J", "kN", "mN s"), 2: _Units("J/mm", "kN/mm", "mN s/mm")}
+
+
+def _components(name: str, vector: Any, unit: str) -> Row:
+    return {f"{name} {axis} [{unit}]": float(value) for axis, value in zip("xyz", vector, strict=False)}
 
 
 class StaticDriver:
-    """Its time is the share of the load."""
+    """Its time is the share of the load.
 
-    clock, velocity = "load [-]", None
+    Attributes:
+        times: at which the histories are sampled.
+    """
+
+    clock = "load [-]"
+    velocity = None
 
     def __init__(self, body: Body, table: Static, note: Callable[[str], None]) -> None:
-        self.body, self.note, self.steps = body, note, 0
-        self.times = np.linspace(0, 1, table.steps + 1).tolist()
-        residual = sum(ufl.inner(material.P, ufl.grad(body.v)) * material.dx for material in body.materials)
-        self.problem = NewtonProblem(
+        self._body = body
+        self._note = note
+        self._tracker = PeakTracker([material.elements for material in body.materials])
+        self.time = 0.0
+        self.steps = 0
+        self.times: list[float] = np.linspace(0, 1, table.steps + 1).tolist()
+        residual = internal_work(body.materials)
+        self._problem = NewtonProblem(
             residual - body.loads if body.loads else residual,
             body.u,
             body.materials,
             bcs=body.bcs,
+            load=body.load_share,
             allow_out_of_range=body.case.allow_out_of_range,
+            allow_unstable=table.allow_unstable,
         )
         with under("fix"):
-            self.problem.iteration.check_held()
+            self._problem.stepper.iteration.check_held()
 
     def label(self, time: float) -> str:
-        return f"{time:.0%} of the load"
+        """For a picture or the progress bar."""
+        return f"{100 * time:.4g}% of the load"
 
-    def advance_to(self, time: float) -> Row:
-        self.body.set_time(time)
-        if time > 0:
-            self.note(f"to {self.label(time)}:")
-            self.problem.solve(monitor=lambda step: self.note(f"  {step}"))
-            self.steps += len(self.problem.history)
-        energy, force, _ = _units(self.body)
-        row = {f"stored [{energy}]": sum(material.energy() for material in self.body.materials)}
-        for number, bcs in enumerate(self.body.fixes, start=1):
-            reaction = self.problem.reaction(*bcs)
-            row |= {
-                f"reaction fix{number} {axis} [{force}]": value for axis, value in zip("xyz", reaction, strict=False)
-            }
+    def advance_to(self, time: float, after_step: Callable[[], None]) -> Row:
+        """Return the `row` at `time`. `after_step` is called in each converged state on the way."""
+
+        def monitor(step: Step) -> None:
+            self._note(str(step))
+            self.steps += 1
+            if step.failure is None:
+                self.time = step.fraction
+                self._tracker.observe(self.time)
+                after_step()
+
+        self._body.set_time(time)
+        if time > self.time:
+            self._problem.solve(monitor=monitor, shares=(self.time, time))
+        return self.row()
+
+    def row(self) -> Row:
+        """The stored energy and each [[fix]]'s reaction."""
+        units = _UNITS[self._body.dimension]
+        row = {f"stored [{units.energy}]": sum(material.energy() for material in self._body.materials)}
+        for number, bcs in enumerate(self._body.fixes, start=1):
+            row |= _components(f"reaction fix{number}", self._problem.reaction(*bcs), units.force)
         return row
 
-    def state(self) -> State:
-        return {"displacement": self.body.u.x.array}, {"steps": self.steps}
+    def peaks(self) -> dict[str, Peak]:
+        """Over all steps so far."""
+        return self._tracker.peaks()
 
-    def restore(self, arrays: dict[str, Array], numbers: dict[str, Any]) -> None:
-        self.problem.iteration.move_to(arrays["displacement"])
-        self.steps = numbers["steps"]
+    def state(self) -> State:
+        """For `restore`."""
+        numbers = {"time": self.time, "steps": self.steps, "peaks": self._tracker.state()}
+        return State({"displacement": self._problem.stepper.equation.state}, numbers)
+
+    def restore(self, state: State) -> None:
+        """Go on from a `state`."""
+        self.time = state.numbers["time"]
+        self.steps = state.numbers["steps"]
+        self._tracker.restore(state.numbers["peaks"])
+        self._body.set_time(self.time)
+        self._problem.stepper.equation.move_to(state.arrays["displacement"])
+        self._problem.stepper.take_as_converged()
+
+
+def _sample_times(table: Dynamic, output: Output, first_step: float) -> list[float]:
+    end = table.duration
+    if table.time_step:  # sample after whole steps, so that they are as long as was asked
+        stride = table.time_step * math.ceil(end / table.time_step / output.samples - 1e-9)
+        return [*(stride * n for n in range(math.ceil(end / stride - 1e-9))), end]
+    samples_in_a_frame = max(min(output.samples, int(end / first_step)) // output.frames, 1)
+    return np.linspace(0, end, samples_in_a_frame * output.frames + 1).tolist()
 
 
 class DynamicDriver:
+    """The same face as `StaticDriver`, on either scheme."""
+
     clock = "time [us]"
 
     def __init__(self, body: Body, table: Dynamic) -> None:
-        self.body, self.end, output = body, table.duration, body.case.output
-        shared: dict[str, Any] = {"velocity": body.initial_velocity(), "bcs": body.bcs, "loads": body.loads}
-        shared |= {"on_time": body.set_time, "dt": table.time_step, "allow_out_of_range": body.case.allow_out_of_range}
-        shared |= table.model_dump(include={"viscosity", "spectral_radius"}, exclude_none=True)
+        self._units = _UNITS[body.dimension]
+        options: dict[str, Any] = {
+            "velocity": body.initial_velocity(),
+            "bcs": body.bcs,
+            "loads": body.loads,
+            "on_time": body.set_time,
+            "dt": table.time_step,
+            "allow_out_of_range": body.case.allow_out_of_range,
+            **table.model_dump(include={"viscosity", "spectral_radius"}, exclude_none=True),
+        }
         with under("dynamic"):
-            self.run: Dynamics = (
-                ExplicitDynamics(body.u, body.materials, walls=body.walls, **shared)
+            self._run: Dynamics = (
+                ExplicitDynamics(body.u, body.materials, walls=body.walls, **options)
                 if table.scheme == "explicit"
-                else ImplicitDynamics(body.u, body.materials, **shared)
+                else ImplicitDynamics(body.u, body.materials, **options)
             )
-            self.run.check_reachable(self.end)
-        if table.time_step:  # sample after whole steps, so that they are as long as was asked
-            stride = table.time_step * math.ceil(self.end / table.time_step / output.samples - 1e-9)
-            self.times = [*(stride * n for n in range(math.ceil(self.end / stride - 1e-9))), self.end]
-        else:  # a whole number of samples to each frame
-            per_frame = max(min(output.samples, int(self.end / self.run.dt)) // output.frames, 1)
-            self.times = np.linspace(0, self.end, per_frame * output.frames + 1).tolist()
-        self.velocity, self.state, self.restore = self.run.velocity, self.run.state, self.run.restore
+            self._run.check_reachable(table.duration)
+        self.times = _sample_times(table, body.case.output, self._run.dt)
+        self.velocity = self._run.velocity
+
+    @property
+    def time(self) -> float:
+        """In µs."""
+        return self._run.time
 
     @property
     def steps(self) -> int:
-        return self.run.steps
+        """Taken so far."""
+        return self._run.steps
 
     def label(self, time: float) -> str:
+        """For a picture or the progress bar."""
         return f"t = {time:.4g} us"
 
-    def advance_to(self, time: float) -> Row:
-        ledger, (energy, _, impulse) = dict(vars(self.run.advance_to(time))), _units(self.body)
-        _, momentum, spin = (ledger.pop(name) for name in ("time", "momentum", "angular_momentum"))
-        row = {f"{name} [{energy}]": value for name, value in ledger.items()}
-        row |= {f"momentum {axis} [{impulse}]": value for axis, value in zip("xyz", momentum, strict=False)}
-        return row | {f"angular momentum {axis} [mm {impulse}]": value for axis, value in zip("xyz", spin, strict=True)}
+    def _row_of(self, ledger: Ledger) -> Row:
+        energies = {f"{name} [{self._units.energy}]": getattr(ledger, name) for name in _ENERGIES}
+        momentum = _components("momentum", ledger.momentum, self._units.impulse)
+        return (
+            energies | momentum | _components("angular momentum", ledger.angular_momentum, f"mm {self._units.impulse}")
+        )
+
+    def advance_to(self, time: float, after_step: Callable[[], None]) -> Row:
+        """Return the `row` at `time`. `after_step` is called after each step on the way."""
+        return self._row_of(self._run.advance_to(time, monitor=after_step))
+
+    def row(self) -> Row:
+        """The ledger."""
+        return self._row_of(self._run.ledger())
+
+    def peaks(self) -> dict[str, Peak]:
+        """Over all steps so far."""
+        return self._run.peaks()
+
+    def state(self) -> State:
+        """For `restore`."""
+        return self._run.state()
+
+    def restore(self, state: State) -> None:
+        """Go on from a `state`."""
+        self._run.restore(*state)
+
+
+Driver: TypeAlias = StaticDriver | DynamicDriver

@@ -1,104 +1,207 @@
 """Running a case from start or checkpoint to its results."""
 
+import signal
+import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from mpi4py import MPI
 
 from hmx_material.console import Progress
+from hmx_material.container import Stored
 from hmx_material.errors import InputError, SolveError
-from hmx_material.fem.case.build import Body
-from hmx_material.fem.case.drivers import DynamicDriver, StaticDriver
-from hmx_material.fem.case.output.folder import Folder, fingerprint
+from hmx_material.fem.case import migration
+from hmx_material.fem.case.build import Body, read_domain
+from hmx_material.fem.case.checkpoint import RUN_CHECKPOINT, Checkpoint, Record
+from hmx_material.fem.case.drivers import Driver, DynamicDriver, StaticDriver
+from hmx_material.fem.case.identity import check_same, identity_of
+from hmx_material.fem.case.models import copy_name, load_models, resumed_models
+from hmx_material.fem.case.output.folder import CHECKPOINT, SUMMARY, Folder
 from hmx_material.fem.case.output.frames import Frames
 from hmx_material.fem.case.output.gather import Gatherer
-from hmx_material.fem.case.output.pictures import plot_histories, render
+from hmx_material.fem.case.output.pictures import plot_history, render
 from hmx_material.fem.case.output.probes import Probes
 from hmx_material.fem.case.schema import Case, Static
+from hmx_material.fem.dynamics.scheme import State
 from hmx_material.fem.parallel import largest, on_root, together
 from hmx_material.files import PathLike
+from hmx_material.model import NetworkModel, save
 
-_EARLIER_DEFAULT = "beta-hmx-0.1"
-_CHECKPOINT_SECONDS = 60  # at most between two checkpoints, beside the one at each frame
+_CHECKPOINT_SECONDS = 60  # at most between two checkpoints, unless a step takes longer
+_TERMINATED = 128 + signal.SIGTERM  # the status by which a shell knows it
 
 
-def _body(case: Case, folder: Folder, comm: MPI.Comm, note: Callable[[str], None]) -> Body:
-    """A run that began with an earlier release's default model goes on with it."""
-    body = Body(case, comm)
-    if (saved := on_root(folder.saved_identity, comm)) not in (None, fingerprint(body)):
-        earlier = Body(case, comm, _EARLIER_DEFAULT)
-        if saved == fingerprint(earlier):
-            note(f"resuming with {_EARLIER_DEFAULT}, the model that this run began with")
-            return earlier
-    return body
+@contextmanager
+def _noting_sigterm(event: threading.Event) -> Iterator[None]:
+    """Set `event` in place of dying. Only the main thread can, and a handler of the program's own is left alone."""
+    can_handle = threading.current_thread() is threading.main_thread()
+    if not can_handle or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, lambda *_: event.set())
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _body(case: Case, folder: Folder, stored: Stored | None, comm: MPI.Comm) -> Body:
+    """With the models that the run began with."""
+    domain = read_domain(case, comm)
+    with together(comm):
+        if stored is None:
+            models = load_models(case)
+        elif stored.version == 1:
+            models = migration.models_of(stored, folder.checkpoint, case, domain.digest)
+        else:
+            models = resumed_models(case, folder.path, Checkpoint.of(stored).model_copies)
+    return Body(case, domain, models)
 
 
 class _Run:
+    """A case that is set up and, if its folder has a checkpoint, restored. Nothing is written until `march`."""
+
     def __init__(self, case: Case, folder: Folder, comm: MPI.Comm, note: Callable[[str], None]) -> None:
-        self.case, self.folder, self.comm = case, folder, comm
-        self.body = body = _body(case, folder, comm, note)
-        self.probes, self.gatherer = Probes(body), Gatherer(body.space)
-        self.driver: StaticDriver | DynamicDriver = (
+        self._case = case
+        self._folder = folder
+        self._comm = comm
+        self._note = note
+        stored = on_root(lambda: RUN_CHECKPOINT.read(folder.checkpoint) if folder.is_resumed else None, comm)
+        self._body = body = _body(case, folder, stored, comm)
+        self._identity = identity_of(body)
+        if stored and stored.version > 1:
+            check_same(Checkpoint.of(stored).identity, self._identity, folder.checkpoint)
+        self._driver: Driver = (
             DynamicDriver(body, case.dynamic) if case.dynamic else StaticDriver(body, case.static or Static(), note)
         )
-        self.frames = Frames(body, self.gatherer, folder.path)
-        self.identity = fingerprint(body)
-        self.record: dict[str, Any] = {"energy": [], "probes": [], "frames": [], "peaks": {}}
+        self._probes = Probes(body, self._driver.velocity)
+        self._gatherer = Gatherer(body.space)
+        self._frames = Frames(body, self._gatherer, folder)
+        self._networks = [m.model if isinstance(m.model, NetworkModel) else None for m in body.materials]
+        self._record = Record()
+        self._must_stop = threading.Event()
+        self._saved_at = time.monotonic()
+        if stored and stored.version == 1:
+            self._restore(migration.checkpoint_of(stored, self._identity))
+            migration.settle(self._driver, self._record, folder.checkpoint)
+        elif stored:
+            self._restore(Checkpoint.of(stored))
 
-    def resume(self) -> None:
-        if saved := on_root(lambda: self.folder.load(self.identity), self.comm):
-            arrays, content = saved
-            cell_nodes, self.record = arrays.pop("cell_nodes"), content["record"]
-            self.driver.restore({n: self.gatherer.own_part(x, cell_nodes) for n, x in arrays.items()}, content["state"])
+    def _restore(self, checkpoint: Checkpoint) -> None:
+        arrays = {name: self._gatherer.own_part(x, checkpoint.cell_nodes) for name, x in checkpoint.nodal.items()}
+        self._driver.restore(State(arrays, checkpoint.numbers))
+        self._probes.restore(checkpoint.extremes)
+        self._record = checkpoint.record
 
     def _checkpoint(self) -> None:
-        arrays, numbers = self.driver.state()
-        gathered: dict[str, Any] = {name: self.gatherer.per_node(values) for name, values in arrays.items()}
-        gathered["cell_nodes"] = self.gatherer.cell_nodes
-        on_root(lambda: self.folder.save(self.identity, gathered, {"state": numbers, "record": self.record}), self.comm)
+        state = self._driver.state()
+        checkpoint = Checkpoint(
+            identity=self._identity,
+            model_copies=[copy_name(model) if model else None for model in self._networks],
+            nodal={name: self._gatherer.per_node(values) for name, values in state.arrays.items()},
+            cell_nodes=self._gatherer.cell_nodes,
+            numbers=state.numbers,
+            extremes=self._probes.extremes(),
+            record=self._record,
+        )
+        on_root(lambda: checkpoint.write(self._folder.claim(CHECKPOINT)), self._comm)
+        on_root(self._write_histories, self._comm)
+        self._saved_at = time.monotonic()
 
-    def write_histories(self) -> None:
-        for name in ("energy", "probes") if self.case.probe else ("energy",):
-            self.folder.write_table(f"{name}.csv", self.record[name])
+    def _histories(self) -> dict[str, Any]:
+        return {"energy": self._record.energy} | ({"probes": self._record.probes} if self._case.probe else {})
+
+    def _write_histories(self) -> None:
+        for name, rows in self._histories().items():
+            self._folder.write_table(f"{name}.csv", rows)
+
+    def _prepare_folder(self) -> None:
+        self._folder.remove(SUMMARY)  # which no longer tells how the run ended
+        for name, model in {copy_name(model): model for model in self._networks if model}.items():
+            if not (self._folder.path / name).exists():
+                save(model, self._folder.claim(name))
+
+    def _checkpoint_if_due(self) -> None:
+        is_overdue = time.monotonic() > self._saved_at + _CHECKPOINT_SECONDS
+        must_stop, is_overdue = largest(self._comm, [self._must_stop.is_set(), is_overdue])
+        if must_stop or is_overdue:
+            self._checkpoint()
+        if must_stop:
+            self._note(f"stopped at {self._driver.label(self._driver.time)}; --resume goes on from there")
+            raise SystemExit(_TERMINATED)
+
+    def _after_step(self) -> None:
+        self._probes.note(self._driver.time)
+        self._checkpoint_if_due()
+
+    def _take_sample(self, now: float, is_frame: bool) -> None:
+        driver = self._driver
+        energy = driver.advance_to(now, self._after_step)
+        self._record.energy.append({driver.clock: now} | energy)
+        self._record.probes.append({driver.clock: now} | self._probes.read(now))
+        if is_frame:
+            self._record.frames.append(now)
+            self._frames.write(self._record.frames, driver.velocity)
+            self._checkpoint()
 
     def march(self, progress: Progress) -> None:
-        driver, record, saved_at = self.driver, self.record, time.monotonic()
+        """Take the samples that the run still lacks."""
+        on_root(self._prepare_folder, self._comm)
+        driver = self._driver
         last = len(driver.times) - 1
-        frames = min(self.case.output.frames, last)
-        for sample in range(len(record["energy"]), last + 1):
-            now = driver.times[sample]
-            energy = driver.advance_to(now)
-            record["energy"].append({driver.clock: now} | energy)
-            record["probes"].append({driver.clock: now} | self.probes.read(driver.velocity))
-            if is_frame := sample * frames // last == len(record["frames"]):
-                record["frames"].append(now)
-                for name, value in self.frames.write(record["frames"], driver.velocity).items():
-                    record["peaks"][name] = max(value, record["peaks"].get(name, value))
-            if largest(self.comm, is_frame or time.monotonic() > saved_at + _CHECKPOINT_SECONDS):
-                self._checkpoint()
-                on_root(self.write_histories, self.comm)
-                saved_at = time.monotonic()
-            progress(sample, last, driver.label(now))
+        frames = min(self._case.output.frames, last)
+        sampled = self._record.energy[-1][driver.clock] if self._record.energy else -1.0
+        with _noting_sigterm(self._must_stop):
+            for sample, now in enumerate(driver.times):
+                if now > sampled * (1 + 1e-12) and now >= driver.time:
+                    self._take_sample(now, is_frame=sample * frames // last > (sample - 1) * frames // last)
+                    progress(sample, last, driver.label(now))
 
-    def summary(self, status: str, seconds: float) -> dict[str, Any]:
-        body, record = self.body, self.record
+    def _outline(self, status: str, seconds: float) -> dict[str, Any]:
+        body = self._body
         return {
             "status": status,
             "cells": body.mesh.topology.index_map(body.dimension).size_global,
             "unknowns": body.space.dofmap.index_map.size_global * body.dimension,
-            "ranks": self.comm.size,
-            "steps": self.driver.steps,
+            "ranks": self._comm.size,
+            "steps": self._driver.steps,
             "seconds": round(seconds, 2),
-            **{f"peak {name} in the frames [GPa]": value for name, value in record["peaks"].items()},
-            "last": record["energy"][-1] | record["probes"][-1] if record["probes"] else {},
+            "folder": str(self._folder.path),
+            "last": self._record.energy[-1] | self._record.probes[-1],
         }
 
+    def record_failure(self, error: SolveError, seconds: float) -> None:
+        """Write what there is, if that can be done. It does not communicate."""
+        if self._comm.rank == 0 and self._record.probes:
+            with suppress(OSError):
+                self._write_histories()
+                self._folder.write_summary(self._outline(f"failed: {error}", seconds))
+
+    def finish(self, seconds: float) -> dict[str, Any]:
+        """Write the histories and the summary, and return that."""
+        peaks = self._driver.peaks()
+        summary = self._outline("finished", self._comm.bcast(seconds))
+        summary |= {f"peak {name} [GPa]": peak.value for name, peak in peaks.items()}
+        summary["where"] = {
+            name: {self._driver.clock: peak.time, "position [mm]": peak.position, "cell": peak.cell}
+            for name, peak in peaks.items()
+        }
+        summary["extremes"] = self._probes.extremes()
+        if self._record.tracked_since:
+            summary["every step is tracked since"] = self._record.tracked_since
+        summary["out_of_range_share"] = [material.out_of_range_share() for material in self._body.materials]
+        on_root(self._write_histories, self._comm)
+        on_root(lambda: self._folder.write_summary(summary), self._comm)
+        return summary
+
     def draw(self) -> None:
-        plot_histories(self.folder.path)
-        render(self.folder.path, [self.driver.label(time) for time in self.record["frames"]], self.case.output)
+        """For rank 0 alone."""
+        for name, rows in self._histories().items():
+            plot_history(self._folder, name, rows)
+        render(self._folder, [self._driver.label(time) for time in self._record.frames], self._case.output)
 
 
 def run_case(
@@ -111,37 +214,34 @@ def run_case(
     progress: Progress = lambda done, total, status: None,
     note: Callable[[str], None] = lambda message: None,
 ) -> dict[str, Any]:
-    """Run a case, write its results to `out`, and return its summary.
+    """Run a case, write its results, and return its summary. On SIGTERM it checkpoints and raises `SystemExit`.
 
-    By default `out` is the case's output folder, or NAME-results beside its file.
+    Args:
+        case: the settings, or the path of a TOML file.
+        out: the results folder. By default the case's output folder, or NAME-results beside its file.
+        resume: go on from the folder's checkpoint, or start if there is none yet.
+        overwrite: first remove the files that an earlier run wrote there.
+        progress: called after each sample, and `note` with each line of the log.
     """
-    start, beside = time.monotonic(), None
-    if not isinstance(case, Case):
-        file = Path(case)
-        case, beside = on_root(lambda: Case.read(file), comm), file.with_name(f"{file.stem}-results")
-    if (path := out or case.output.folder or beside) is None:
+    start = time.monotonic()
+    settings = case if isinstance(case, Case) else on_root(lambda: Case.read(case), comm)
+    beside = None if isinstance(case, Case) else Path(case).with_name(f"{Path(case).stem}-results")
+    path = out or settings.output.folder or beside
+    if path is None:
         raise InputError("name a folder for the results")
-    run = _Run(case, on_root(lambda: Folder(Path(path), resume=resume, overwrite=overwrite), comm), comm, note)
+    folder = on_root(lambda: Folder(Path(path), settings, resume=resume, overwrite=overwrite), comm)
+    run = _Run(settings, folder, comm, note)
     with ExitStack() as stack:
         with together(comm):
             if comm.rank == 0:
-                stack.callback(run.folder.open().release)
-        if resume:
-            run.resume()
+                stack.callback(folder.open().release)
         try:
             run.march(progress)
         except SolveError as error:
-            if comm.rank == 0 and run.record["energy"]:
-                with suppress(OSError):
-                    run.write_histories()
-                    run.folder.write_summary(run.summary(f"failed: {error}", time.monotonic() - start))
+            run.record_failure(error, time.monotonic() - start)
             raise
-        shares = [material.out_of_range_share() for material in run.body.materials]
-        summary = comm.bcast(run.summary("finished", time.monotonic() - start) | {"out_of_range_share": shares})
-        summary["folder"] = str(path)
-        on_root(run.write_histories, comm)
-        on_root(lambda: run.folder.write_summary(summary), comm)
-        if case.output.pictures:
+        summary = run.finish(time.monotonic() - start)
+        if settings.output.pictures:
             note("drawing")
             on_root(run.draw, comm)
     return summary

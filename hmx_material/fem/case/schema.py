@@ -8,7 +8,7 @@ from hmx_material.quantities import Density, Length, LengthUnit, Speed, Stress, 
 from hmx_material.settings import OneOrMore, RelativePath, Settings, matching
 
 Triple: TypeAlias = tuple[float, float, float]
-Shipped: TypeAlias = Literal["beta-hmx", "authors", "beta-hmx-0.1"]
+Shipped: TypeAlias = Literal["beta-hmx", "authors"]
 Regions = Annotated[list[str], OneOrMore, Field(min_length=1)]
 PositiveLength = Annotated[Length, Field(gt=0)]
 Modulus = Annotated[Stress, Field(gt=0)]
@@ -142,6 +142,7 @@ class Probe(Settings):
 
 class Static(Settings):
     steps: Annotated[int, Field(ge=1, le=100_000)] = 1
+    allow_unstable: bool = False
 
 
 class Dynamic(Settings):
@@ -164,6 +165,7 @@ class Output(Settings):
     folder: RelativePath | None = None
     frames: Annotated[int, Field(ge=1, le=10_000)] = 20
     samples: Annotated[int, Field(ge=1, le=100_000)] = 100
+    points: bool = False
     pictures: bool = True
     colour: Literal["von_mises", "pressure", "energy_density", "velocity", "displacement"] = "von_mises"
     magnify: NonNegativeFloat = 1.0

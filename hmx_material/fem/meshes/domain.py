@@ -94,6 +94,17 @@ class Domain:
                 return dimension, entities
         raise InputError(f"the boundary '{name}' holds no facet, edge or vertex of the mesh")
 
+    def outer_facets(self, names: Sequence[str]) -> Indices:
+        """Those that this rank owns, of regions on the outside of the body."""
+        topology = self.mesh.topology
+        regions = [self.entities(name) for name in names]
+        facets = np.unique(np.concatenate([entities for _, entities in regions]))
+        facets = facets[facets < topology.index_map(topology.dim - 1).size_local]
+        is_inner = not np.isin(facets, mesh.exterior_facet_indices(topology)).all()
+        if any(dimension != topology.dim - 1 for dimension, _ in regions) or largest(self.mesh.comm, is_inner):
+            raise InputError("a load needs a region of facets on the outside of the body")
+        return facets
+
     def dofs(self, name: str, space: fem.FunctionSpace) -> Indices:
         """All of a space's dofs in a region of any kind."""
         boundaries, d = self._boundary_names(), self.mesh.topology.dim

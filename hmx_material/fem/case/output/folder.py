@@ -1,77 +1,145 @@
-"""A run's results folder, which only rank 0 touches: what may be replaced in it, and its checkpoint."""
+"""A run's results folder, which only rank 0 touches. A run replaces or removes no file but those that it listed."""
 
-import hashlib
 import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
 
 from hmx_material.errors import InputError
-from hmx_material.fem.case.build import Body
-from hmx_material.files import replacing
-from hmx_material.model import NetworkModel
-from hmx_material.model.file import read_arrays, write_arrays
+from hmx_material.fem.case.schema import Case
+from hmx_material.files import replacing, scratch_files
 
-FORMAT, VERSION = "hmx-material run checkpoint", 1
-_RESULTS = ["checkpoint.safetensors", "summary.json", "fields.pvd", "frames", "energy.csv", "probes.csv"]
-_RESULTS += ["energy.png", "probes.png", "body.png", "animation.gif"]
+CHECKPOINT = "checkpoint.safetensors"
+SUMMARY = "summary.json"
+_LIST = "hmx-files.txt"
+_LOCK = ".lock"
+_PICTURES = ["energy.png", "body.png", "animation.gif"]
+_ALWAYS = [CHECKPOINT, SUMMARY, "fields.pvd", "energy.csv"]
+_NAMES = re.compile(r"(?:frames/|points/|models/)?\w+\.\w+")  # so that no edit of the list reaches beyond the folder
+_OUR_COLLECTION = '<VTKFile type="Collection"><Collection>\n<DataSet timestep="0" file="frames/00000.vtu"/>'
 
 
-def fingerprint(body: Body) -> str:
-    """Of all that decides a run's numbers: its settings, its mesh and its models, but not where their files lie."""
-    settings = body.case.model_dump(exclude_defaults=True, exclude={"output", "allow_out_of_range"})
-    settings |= {"output": body.case.output.model_dump(include={"frames", "samples"}), "digest": body.domain.digest}
-    networks = [material.model.network for material in body.materials if isinstance(material.model, NetworkModel)]
-    weights = b"".join(array.tobytes() for network in networks for array in network.arrays().values())
-    return hashlib.sha256(json.dumps(settings, sort_keys=True, default=lambda path: "").encode() + weights).hexdigest()
+def frame_name(number: int, series: str = "frames") -> str:
+    """Relative to the folder."""
+    return f"{series}/{number:05d}.vtu"
+
+
+def _names_needed(case: Case) -> list[str]:
+    frames = range(case.output.frames + 1)
+    names = _ALWAYS + [frame_name(number) for number in frames]
+    if case.probe:
+        names.append("probes.csv")
+    if case.output.points:
+        names += ["points.pvd", *(frame_name(number, "points") for number in frames)]
+    if case.output.pictures:
+        names += _PICTURES + ["probes.png"] * bool(case.probe)
+    return names
+
+
+def _unlisted_results(path: Path) -> list[str]:
+    """What a run left in a folder that has no list, as those of releases 0.1 and 0.2 do not."""
+    collection = (path / "fields.pvd").read_text("latin-1") if (path / "fields.pvd").is_file() else ""
+    if not (collection.startswith(_OUR_COLLECTION) or (path / CHECKPOINT).exists() or (path / _LOCK).exists()):
+        return []
+    frames = [frame_name(number) for number in range(collection.count("<DataSet") + 1)]
+    pictures = [*_PICTURES, "probes.png"] if (path / "animation.gif").exists() else []
+    return [name for name in (*_ALWAYS, "probes.csv", *frames, *pictures) if (path / name).exists()]
 
 
 class Folder:
-    def __init__(self, path: Path, *, resume: bool, overwrite: bool) -> None:
-        self.path, self.checkpoint = path, path / _RESULTS[0]
+    """Making one changes nothing on disk, but raises if `case` could not be written to `path` as asked.
+
+    Attributes:
+        is_resumed: whether there is a checkpoint to go on from.
+    """
+
+    def __init__(self, path: Path, case: Case, *, resume: bool, overwrite: bool) -> None:
         if resume and overwrite:
             raise InputError("choose between resuming and overwriting")
-        if not overwrite and not (resume and self.checkpoint.exists()) and any((path / n).exists() for n in _RESULTS):
-            advice = "but no checkpoint. Start again" if resume else "already. Go on with --resume, or start again"
-            raise InputError(f"{path} holds results {advice} in another folder (--out) or in this one (--overwrite)")
-        self._clear = overwrite
+        self.path = path
+        self.checkpoint = path / CHECKPOINT
+        self.is_resumed = resume and self.checkpoint.exists()
+        self._resume = resume
+        self._overwrite = overwrite
+        self._own = self._read_list()
+        self._check_free()
+        for name in _names_needed(case):
+            self._check_not_foreign(name)
+
+    def _read_list(self) -> dict[str, None]:
+        if not (self.path / _LIST).exists():
+            return dict.fromkeys(_unlisted_results(self.path))
+        return dict.fromkeys(filter(_NAMES.fullmatch, (self.path / _LIST).read_text("latin-1").splitlines()))
+
+    def _check_free(self) -> None:
+        if self._overwrite or self.is_resumed:
+            return
+        results = {name for name in self._own if (self.path / name).exists()}
+        again = "in another folder (--out) or in this one (--overwrite)"
+        if results and not self._resume:
+            raise InputError(f"{self.path} holds results already. Go on with --resume, or start again {again}")
+        if results & {SUMMARY, frame_name(1)}:  # with less, the run was killed before it had anything to lose
+            raise InputError(f"{self.path} holds results but no checkpoint. Start again {again}")
+
+    def _check_not_foreign(self, name: str) -> None:
+        if name not in self._own and (self.path / name).exists():
+            raise InputError(f"{self.path / name} is in the way, and no run wrote it. Move it, or use another folder")
 
     def open(self) -> FileLock:
         """Claim the folder. Old results go only now, once the case is known to be sound."""
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock")
+        was_listed = (self.path / _LIST).exists()
+        lock = FileLock(self.path / _LOCK)
         try:
             lock.acquire(blocking=False)
         except Timeout:
             raise InputError(f"another run is writing to {self.path}") from None
-        for name in _RESULTS if self._clear else ():
-            for file in (self.path / name).glob("[0-9]*.vtu") if name == "frames" else [self.path / name]:
-                file.unlink(missing_ok=True)
+        if was_listed:  # perhaps by a run that has come and gone while this one was set up
+            self._own = self._read_list()
+            self._check_free()
+        for scratch, original in scratch_files(self.path):
+            if original.relative_to(self.path).as_posix() in self._own:
+                scratch.unlink()
+        if not self.is_resumed:
+            for name in sorted(self._own, key=lambda name: name != CHECKPOINT):  # it must not outlast its frames
+                (self.path / name).unlink(missing_ok=True)
+            self._own = {}
+        with replacing(self.path / _LIST) as scratch:
+            scratch.write_text("".join(f"{name}\n" for name in self._own))
         return lock
 
+    def claim(self, name: str) -> Path:
+        """List a file as the run's own, before it is written. Returns its path."""
+        if name not in self._own:
+            self._check_not_foreign(name)
+            with (self.path / _LIST).open("a") as file:
+                file.write(f"{name}\n")
+            self._own[name] = None
+        (self.path / name).parent.mkdir(exist_ok=True)
+        return self.path / name
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        """Yield a scratch path, which becomes the run's file `name` if the block succeeds."""
+        with replacing(self.claim(name)) as scratch:
+            yield scratch
+
+    def remove(self, name: str) -> None:
+        """If it is the run's own."""
+        if name in self._own:
+            (self.path / name).unlink(missing_ok=True)
+
     def write_table(self, name: str, rows: list[dict[str, float]]) -> None:
-        with replacing(self.path / name) as scratch:
+        """As CSV."""
+        with self.writing(name) as scratch:
             pd.DataFrame(rows).to_csv(scratch, index=False)
 
     def write_summary(self, summary: dict[str, Any]) -> None:
-        with replacing(self.path / "summary.json") as scratch:
+        """As JSON."""
+        with self.writing(SUMMARY) as scratch:
             scratch.write_text(json.dumps(summary, indent=1) + "\n")
-
-    def save(self, identity: str, arrays: dict[str, np.ndarray], content: dict[str, Any]) -> None:
-        write_arrays(self.checkpoint, FORMAT, VERSION, arrays, content | {"case": identity})
-
-    def saved_identity(self) -> str | None:
-        """Of the run that is to be resumed, if any."""
-        is_resumed = self.checkpoint.exists() and not self._clear
-        return read_arrays(self.checkpoint, FORMAT, VERSION)[1]["case"] if is_resumed else None
-
-    def load(self, identity: str) -> tuple[dict[str, np.ndarray], dict[str, Any]] | None:
-        if not self.checkpoint.exists():
-            return None
-        arrays, content = read_arrays(self.checkpoint, FORMAT, VERSION)
-        if content["case"] != identity:
-            raise InputError(f"{self.checkpoint} is from another case, mesh or model, so this run cannot resume it")
-        return arrays, content
