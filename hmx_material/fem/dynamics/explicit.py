@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +11,10 @@ from dolfinx import fem, la
 
 from hmx_material.arrays import Array
 from hmx_material.errors import DeformationError, InputError, SolveError
-from hmx_material.fem.contact.impulses import Contact, Exchange
-from hmx_material.fem.contact.surface import Surface
+from hmx_material.fem.contact.impulses import Exchange, Walls
 from hmx_material.fem.contact.walls import Wall
-from hmx_material.fem.dynamics.ledger import DRIFT
-from hmx_material.fem.dynamics.scheme import INSTANT, Dynamics, State
+from hmx_material.fem.dynamics.ledger import DRIFT, MOST_LENT
+from hmx_material.fem.dynamics.scheme import Dynamics, State
 from hmx_material.fem.dynamics.step_control import StepControl
 from hmx_material.fem.material.material import Material
 from hmx_material.fem.parallel import largest, together, total
@@ -23,7 +23,6 @@ from hmx_material.kernel.loops.force import Viscosity
 from hmx_material.mechanics.acoustics import hemisphere, wave_speeds
 from hmx_material.mechanics.tensors import distortion_of_shape
 
-_MOST_LENT = 0.5  # of the supplied energy; a body of a single cell reaches 0.3
 _AUDIT_STEPS = 100  # at most, between two audits
 _AUDIT_STRAIN = 0.01  # an audit also follows when an extreme of the strain has grown by this much
 
@@ -84,14 +83,17 @@ class ExplicitDynamics(Dynamics):
         self._last_dt = math.inf
         self._speeds = [_fastest_wave(material) for material in materials]
         self._viscosities = [self._viscosity(*pair, *viscosity) for pair in zip(materials, self._speeds, strict=True)]
+        self._loads_at(0.0)
         self._control = StepControl(self.materials, self._loads, self.mass, self._constraints.dofs, *viscosity)
         self._dt = self._control.step_at_rest()
         self._start(self._dt)
-        surface = Surface(self._u) if walls else None
-        self._contacts = [Contact(w, self._u, surface, self.mass, self._constraints.dofs) for w in walls if surface]
-        self._prepare_for_collisions()
+        self._walls = Walls(walls, self._u, self.mass, self._constraints.dofs)
+        # A step must be short enough for a collision before any cell has felt it.
+        closing_speed = self._closing_speed(self._v, self._walls.velocities)
+        self._check_speed(closing_speed)
+        self._control.expect_rate(closing_speed / min(self._speeds))
 
-        self._audited_strains = self._assemble(math.inf, self._contacts).strains
+        self._audited_strains = self._assemble(math.inf, check_walls=True).strains
         self._audited_step = 0
         self._a[:] = -self._force.array[: self._owned] / self.mass
         self._pressing = self._find_pressing()
@@ -112,14 +114,6 @@ class ExplicitDynamics(Dynamics):
             tension=material.elements.point_array(),
         )
 
-    def _prepare_for_collisions(self) -> None:
-        """A step must be short enough for a collision before any cell has felt it."""
-        walls = [contact.velocity for contact in self._contacts]
-        self._check_speed(self._closing_speed(self._v, walls))
-        sudden = self._v.copy()
-        sudden[self._constraints.dofs] = self._prescribed_velocity(INSTANT * self._dt)
-        self._control.expect_rate(self._closing_speed(sudden, walls) / min(self._speeds))
-
     def _add_forces(self, dt: float) -> Array:
         """This rank's part of `_assemble`. Returns its `_Extremes`, flattened."""
         force = self._force.array
@@ -135,12 +129,12 @@ class ExplicitDynamics(Dynamics):
             force -= self._loads.force()
         return np.max(extremes, axis=0)
 
-    def _assemble(self, dt: float, contacts: Sequence[Contact] = ()) -> _Extremes:
-        """Set the net force against the motion after a step of dt, and check the `contacts`."""
+    def _assemble(self, dt: float, *, check_walls: bool = False) -> _Extremes:
+        """Set the net force against the motion after a step of dt."""
         error = None
         try:
-            for contact in contacts:
-                contact.check(self.time)
+            if check_walls:
+                self._walls.check(self.time)
             extremes = self._add_forces(dt)
         except Exception as caught:
             error = caught
@@ -155,21 +149,30 @@ class ExplicitDynamics(Dynamics):
         return _Extremes(_Strains(*strains), rate)
 
     def _find_pressing(self) -> float:
-        for contact in self._contacts:
-            contact.find_touching(self.time, self._x, self._v)
-        return sum(contact.pressing(self.dt, self._v, self._a) for contact in self._contacts)
+        self._walls.find_touching(self.time, self._x, self._v)
+        return self._walls.pressing(self.dt, self._v, self._a)
 
     def _tolerated_creation(self) -> float:
         # Under the safe step, the hidden energy is a bounded error of second order, which is lent and paid back.
-        return DRIFT if self._control.is_beyond_safe else _MOST_LENT
+        return DRIFT if self._control.is_beyond_safe else MOST_LENT
+
+    def _pending_work(self) -> float:
+        """A load's last kick has given energy whose work is booked only in the next step, when the body has moved."""
+        if self._loads is None:
+            return 0.0
+        self._force.array[:] = self._loads.last
+        self._force.scatter_reverse(la.InsertMode.add)
+        force = self._force.array[: self._owned]
+        force[self._constraints.dofs] = 0
+        return float(total(self._comm, force @ (force / self.mass))) * self.dt**2 / 2
 
     def _audit_and_adapt(self) -> None:
         censuses = self._censuses(stiffness=True)
         self._audit(censuses)
-        self._control.set_moduli(largest(self._comm, [census.stiffest for census in censuses]))
+        self._control.reassess(largest(self._comm, [census.stiffest for census in censuses]))
 
     def _choose_step(self, rate: float) -> None:
-        self._dt = self._control.next_step(self.time, self.steps, rate, self._v, self._a)
+        self._dt = self._control.next_step(self.time, self.steps, rate)
 
     def _fix_step(self, dt: float) -> None:
         self._control.fix(dt, self.time, self.steps)
@@ -186,8 +189,7 @@ class ExplicitDynamics(Dynamics):
         work, hidden = nodes.drive(dt, self._constraints.dofs, target, self.mass, self._v, self._midway, self._x)
         self._accounts.external_work += work
         self._accounts.algorithmic -= hidden
-        for contact in self._contacts:
-            self._book(contact.stop(end, dt, self._x, self._v, self._midway))
+        self._book(self._walls.stop(end, dt, self._x, self._v, self._midway))
         self.u.x.scatter_forward()
 
     def _kick(self, dt: float) -> None:
@@ -197,10 +199,9 @@ class ExplicitDynamics(Dynamics):
         work, hidden = nodes.hold(self._constraints.dofs, self.mass, self._midway, self._v)
         accounts.external_work += work
         accounts.algorithmic += hidden
-        for contact in self._contacts:
-            self._book(contact.hold(self._v))
+        self._book(self._walls.hold(self._v))
         # A node that rests on a wall gains nothing from its kicks, and so loses nothing when the wall cancels them.
-        pressing = sum(contact.pressing(dt, self._v, self._a) for contact in self._contacts)
+        pressing = self._walls.pressing(dt, self._v, self._a)
         never_gained = (pressing - self._pressing) * dt**2 / 8
         accounts.contact -= never_gained
         accounts.algorithmic += never_gained
@@ -210,12 +211,19 @@ class ExplicitDynamics(Dynamics):
         if self._loads:
             old_u = self.u.x.array.copy()
             old_loads = self._loads.last.copy()
+            old_accounts = replace(self._accounts)
         self._move(dt, end)
+        while (shorter := self._control.shorter_step(dt)) is not None:
+            self.u.x.array[:] = old_u
+            self._accounts = replace(old_accounts)
+            dt = shorter
+            end = self.time + dt
+            self._move(dt, end)
         self.time = end
         self.steps += 1
         self._last_dt = dt
         try:
-            strains, rate = self._assemble(dt, self._contacts)
+            strains, rate = self._assemble(dt, check_walls=True)
         except DeformationError as error:
             raise SolveError(f"at time {end:.6g}, {error}. Check the speed and its units, and the time step") from None
         self._kick(dt)

@@ -14,10 +14,13 @@ from dolfinx import fem
 
 from hmx_material.arrays import Array
 from hmx_material.errors import InputError, SolveError
+from hmx_material.fem.dynamics.ledger import DRIFT, MOST_LENT
 from hmx_material.fem.dynamics.scheme import Dynamics
 from hmx_material.fem.material.material import Material, internal_work
 from hmx_material.fem.statics.equation import Terms
 from hmx_material.fem.statics.stepping import LoadStepper
+
+_START_UP = 20  # steps in which the overshoot from a sudden first load dies away
 
 
 class _Forces(NamedTuple):
@@ -67,6 +70,9 @@ class ImplicitDynamics(Dynamics):
 
     def _present_forces(self) -> _Forces:
         return _Forces(self._stepper.equation.system.residual(), self._loads.force().copy() if self._loads else 0.0)
+
+    def _tolerated_creation(self) -> float:
+        return MOST_LENT if self.steps <= _START_UP else DRIFT
 
     def _observe(self) -> None:
         self._audit(self._tracker.observe(self.time))

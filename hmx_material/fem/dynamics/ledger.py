@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from hmx_material.arrays import Array
 
 DRIFT = 0.05  # of the energy involved
+MOST_LENT = 0.5  # of the supplied energy, by an integrator that cannot be unstable and pays it back
 
 
 @dataclass(frozen=True)

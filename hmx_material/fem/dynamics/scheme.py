@@ -25,7 +25,7 @@ from hmx_material.model.protocol import runs_compiled
 from hmx_material.sealed import Sealed
 
 MAX_STEPS = 10**8
-INSTANT = 1e-3  # of a step: the time over which a prescribed motion's first velocity is taken
+_INSTANT = 1e-3  # of a step: the time over which a prescribed motion's first velocity is taken
 
 
 class State(NamedTuple):
@@ -134,7 +134,7 @@ class Dynamics(Sealed):
         given_stored = self.ledger().stored
         given_velocity = self._v[dofs]
         # No step can see a velocity that is over before the first step is.
-        at_once = self._prescribed_velocity(INSTANT * dt)
+        at_once = self._prescribed_velocity(_INSTANT * dt)
         over_a_step = self._prescribed_velocity(dt)
         self._v[dofs] = np.where(np.abs(over_a_step) < 0.5 * np.abs(at_once), over_a_step, at_once)
         self._x[dofs] = self._constraints.target()[dofs]
@@ -200,7 +200,11 @@ class Dynamics(Sealed):
 
     def _tolerated_creation(self) -> float:
         """The share of the supplied energy that the integrator may have added."""
-        return DRIFT
+        raise NotImplementedError
+
+    def _pending_work(self) -> float:
+        """The most energy that the loads have given beyond the work booked so far. Collective."""
+        return 0.0
 
     def _most_shaken_cell(self) -> str:
         """That around the free node with the largest acceleration."""
@@ -224,7 +228,7 @@ class Dynamics(Sealed):
         dofs = self._constraints.dofs
         budget = self._budget
         budget.note(ledger, driven=float(total(self._comm, self.mass[dofs] @ self._v[dofs] ** 2 / 2)))
-        supplied = budget.most_supplied + self._round_off
+        supplied = budget.most_supplied + self._pending_work() + self._round_off
         drifted = f"at time {self.time:.6g} the energy ledger has drifted: {supplied:.3g} was supplied"
         # An unstable step balances its books too, but only by drawing on the integrator.
         if not -ledger.algorithmic <= self._tolerated_creation() * supplied:
@@ -252,7 +256,7 @@ class Dynamics(Sealed):
         return ledger
 
     def _advance(self, dt: float, end: float) -> None:
-        """Take one step of length dt, to the time `end`."""
+        """Take one step of length dt, to the time `end`; or a shorter one, if that proves too long."""
         raise NotImplementedError
 
     def _publish(self) -> None:
@@ -261,7 +265,7 @@ class Dynamics(Sealed):
             material.update()
 
     def step(self) -> None:
-        """Advance by `dt`."""
+        """Advance by `dt`, or by less where a load stiffens on the way."""
         with one_thread_each():
             self._advance(self.dt, self.time + self.dt)
         self._publish()

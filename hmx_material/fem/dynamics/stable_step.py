@@ -27,7 +27,7 @@ _LIMIT_STEPS = 32
 _NEGLIGIBLE = 0.05  # of the materials' ω²: the loads' own, which the safety factor covers
 _GROWTH = 1.1  # of the loads' stiffness, after which it is measured again
 # A spring that engages within a step gains energy unless the step resolves it, so it counts as this much stiffer.
-_SUDDEN = 16.0
+_SUDDEN = 64.0
 
 
 def damped_step(eigenvalue: float, damping: float) -> float:
@@ -78,7 +78,7 @@ class MaterialBound:
 
 
 class LoadBound:
-    """Follows the ω² of loads that depend on u, a step ahead, since a penalty may engage at any moment.
+    """Follows the ω² of loads that depend on u. A penalty may engage in any step.
 
     Measuring it takes many assemblies. So each step takes one, as a gauge of whether it may have grown.
     """
@@ -98,19 +98,12 @@ class LoadBound:
     def _measure(self) -> float:
         return top_eigenvalue(self._loads.resistance, self._mass, self._probe, self._u.comm, _BOUND_STEPS)
 
-    def _raise_to_the_present(self, materials_eigenvalue: float) -> None:
+    def update(self, materials_eigenvalue: float) -> None:
+        """Cover the present state too."""
         gauge = self._gauge()
         if gauge > _GROWTH * self.gauge and gauge > 0.1 * _NEGLIGIBLE * materials_eigenvalue:
             self.gauge = gauge
             self.eigenvalue = max(self.eigenvalue, self._measure())
-
-    def update(self, next_motion: Array, materials_eigenvalue: float, *, afresh: bool) -> None:
-        """Cover the state after `next_motion` too. With `afresh`, forget all states before the present one."""
-        if afresh:
-            self.eigenvalue = self.gauge = 0.0
-            self._raise_to_the_present(materials_eigenvalue)
-        with _displaced(self._u, next_motion):
-            self._raise_to_the_present(materials_eigenvalue)
 
     def restore(self, eigenvalue: float, gauge: float) -> None:
         """Go back to earlier values of those two attributes."""
@@ -121,7 +114,11 @@ class LoadBound:
         """What the loads add to the materials' ω²."""
         if self.eigenvalue < _NEGLIGIBLE * materials_eigenvalue:
             return 0.0
-        return _GROWTH * self.eigenvalue + _SUDDEN * max(self.eigenvalue - _GROWTH * self._at_start, 0)
+        return _GROWTH * self.eigenvalue + self.sudden_share(materials_eigenvalue)
+
+    def sudden_share(self, materials_eigenvalue: float) -> float:
+        """The part of that which resolves the stiffness that has set in since the start."""
+        return _SUDDEN * max(self.eigenvalue - _GROWTH * self._at_start - _NEGLIGIBLE * materials_eigenvalue, 0)
 
 
 def true_eigenvalue(materials: Sequence[Material], loads: Loads | None, mass: Array, prescribed: Indices) -> float:

@@ -55,10 +55,10 @@ class StepControl:
         self._quadratic = quadratic
         tangents = [material.model.stress_and_tangent(np.eye(3))[1] for material in materials]
         self._moduli = np.array([np.linalg.norm(A.reshape(9, 9), 2) for A in tangents])
-        self._moduli_are_new = False
         self._material_bound = MaterialBound(materials, self._moduli, mass)
         self._load_bound = LoadBound(loads, materials[0].u, mass) if loads and loads.follows_the_body else None
         self._least_rate = 0.0
+        self._rate = 0.0
         self._check: _Check | None = None
         self.fixed: float | None = None
         self.is_beyond_safe = False
@@ -71,10 +71,12 @@ class StepControl:
         """Allow at every step for a compression at this rate, as a share of the speed of sound."""
         self._least_rate = rate
 
-    def set_moduli(self, moduli: Array) -> None:
-        """Give, for each material, a bound on the eigenvalues of its present A."""
+    def reassess(self, moduli: Array) -> None:
+        """Forget the earlier states. `moduli` bound the eigenvalues of each material's present A."""
         self._moduli = moduli
-        self._moduli_are_new = True
+        if self._load_bound:
+            self._load_bound.restore(eigenvalue=0.0, gauge=0.0)
+            self._load_bound.update(self._material_bound.eigenvalue(moduli))
 
     def _bound(self) -> float:
         eigenvalue = self._material_bound.eigenvalue(self._moduli)
@@ -87,6 +89,8 @@ class StepControl:
         last = self._check
         if last is None or step >= last.step + _CHECK_STEPS or dt > last.limit * math.sqrt(last.bound / bound):
             eigenvalue = true_eigenvalue(self._materials, self._loads, self._mass, self._prescribed)
+            if self._load_bound:
+                eigenvalue += self._load_bound.sudden_share(self._material_bound.eigenvalue(self._moduli))
             limit = _MARGIN * damped_step(eigenvalue, self._linear)
             if dt > limit:
                 raise SolveError(
@@ -102,19 +106,24 @@ class StepControl:
         self._verify(dt, time, step)
         self.fixed = dt
 
-    def next_step(self, time: float, step: int, rate: float, v: Array, a: Array) -> float:
-        """From a state with the velocity v, the acceleration a, and that fastest `rate` of compression."""
-        damping = self._linear + 2 * self._quadratic**2 * max(rate, self._least_rate)
-        if self._load_bound:
-            eigenvalue = self._material_bound.eigenvalue(self._moduli)
-            longest = self.fixed or safe_step(eigenvalue, damping)
-            dt = self.fixed or safe_step(self._bound(), damping)
-            motion = longest * v + dt**2 / 2 * a
-            motion[self._prescribed] = longest * v[self._prescribed]
-            self._load_bound.update(motion, eigenvalue, afresh=self._moduli_are_new)
-        self._moduli_are_new = False
+    def _safe_step(self) -> float:
+        damping = self._linear + 2 * self._quadratic**2 * max(self._rate, self._least_rate)
+        return safe_step(self._bound(), damping)
+
+    def shorter_step(self, dt: float) -> float | None:
+        """With u and the loads at the end of a step of dt: the step to take in its place, if the loads need one."""
+        if self._load_bound is None:
+            return None
+        before = self._load_bound.eigenvalue
+        self._load_bound.update(self._material_bound.eigenvalue(self._moduli))
+        has_stiffened = self.fixed is None and self._load_bound.eigenvalue > before
+        return self._safe_step() if has_stiffened and self._safe_step() < dt else None
+
+    def next_step(self, time: float, step: int, rate: float) -> float:
+        """From a state with that fastest `rate` of compression."""
+        self._rate = rate
         if self.fixed is None:
-            return safe_step(self._bound(), damping)
+            return self._safe_step()
         self._verify(self.fixed, time, step)
         return self.fixed
 
@@ -123,6 +132,7 @@ class StepControl:
         loads = self._load_bound
         return {
             "moduli": self._moduli.tolist(),
+            "rate": self._rate,
             "loads": loads and {"eigenvalue": loads.eigenvalue, "gauge": loads.gauge},
             "check": self._check and asdict(self._check),
             "is_beyond_safe": self.is_beyond_safe,
@@ -131,6 +141,7 @@ class StepControl:
     def restore(self, state: dict[str, Any]) -> None:
         """Go back to a `state`."""
         self._moduli = np.array(state["moduli"])
+        self._rate = state["rate"]
         if self._load_bound and state["loads"]:
             self._load_bound.restore(**state["loads"])
         self._check = state["check"] and _Check(**state["check"])

@@ -78,6 +78,56 @@ def test_a_penalty_that_engages_later_creates_no_energy(model):
     assert ledger.kinetic + ledger.stored == pytest.approx(start.kinetic, rel=0.05)
 
 
+@pytest.mark.parametrize("gap", [0.0, 0.0108])
+def test_a_punch_that_time_moves_is_resolved_when_it_lands(model, gap):
+    def momentum(dt):
+        u = displacement(body := block(cells=3))
+        tip = fem.Constant(body, gap)
+        punch = -1e4 * ufl.max_value(u[0] - tip, 0) * ufl.TestFunction(u.function_space)[0] * side(body, 0, 1)
+        options = {"loads": punch, "on_time": lambda t: setattr(tip, "value", gap - 0.05 * t), "dt": dt}
+        return ExplicitDynamics(u, [Material(u, model)], **options).advance_to(1.5).momentum[0]
+
+    assert momentum(None) == pytest.approx(momentum(1e-3), rel=0.1)
+
+
+@pytest.mark.parametrize(("scheme", "dt"), [(ExplicitDynamics, None), (ImplicitDynamics, 5.0)])
+def test_the_first_steps_under_a_load_are_no_drift(model, scheme, dt):
+    u = displacement(body := block(cells=4))
+    pressure = fem.Constant(body, 0.1)
+    load = -pressure * ufl.TestFunction(u.function_space)[0] * side(body, 0, 1)
+    ramp = None if dt else lambda t: setattr(pressure, "value", 0.2 * t)
+    run = scheme(u, [Material(u, model)], bcs=[fix(u.function_space, 0, 0)], loads=load, on_time=ramp, dt=dt)
+    for _ in range(25):
+        ledger = run.advance_to(run.time + (dt or 0.02))
+    assert -ledger.algorithmic < 0.05 * ledger.external_work
+
+
+@pytest.mark.parametrize("degrees", [30, 45])
+def test_no_node_slips_through_a_groove(degrees):
+    angle, body = np.radians(degrees), block("quadrilateral", 4)
+    x, y = body.geometry.x[:, :2].T.copy()
+    body.geometry.x[:, :2] = np.c_[(x + y) * np.cos(0.8 * angle), (y - x) * np.sin(0.8 * angle)]
+    u, gaps = displacement(body), []
+    walls = [PlaneWall((0, 0), (np.sin(angle), sign * np.cos(angle))) for sign in (1, -1)]
+    run = ExplicitDynamics(u, [Material(u, rubber())], velocity=(-0.02, 0), walls=walls)
+    run.advance_to(1.0, monitor=lambda: gaps.extend(wall.gap(sum(nodes(u))).min() for wall in walls))
+    assert min(gaps) > -1e-9
+
+
+def test_a_jump_just_after_the_start_takes_no_more_steps_than_one_at_the_start(model):
+    def steps(start):
+        u = displacement(body := block(cells=3))
+        push = fem.Constant(body, 0.0)
+        bcs = [fix(u.function_space, 0, 0, push, 0), fix(u.function_space, 0, 1)]
+        run = ExplicitDynamics(
+            u, [Material(u, model)], bcs=bcs, on_time=lambda t: setattr(push, "value", 0.003 * (t > start))
+        )
+        run.advance_to(1.0)
+        return run.steps
+
+    assert steps(0) <= 1.5 * steps(-1)
+
+
 @pytest.mark.parametrize("rise", [1e-3, 1e-6, 0.0])
 @pytest.mark.parametrize("scheme", [ExplicitDynamics, ImplicitDynamics])
 def test_a_prescribed_jump_is_work_done_on_the_body(model, scheme, rise):

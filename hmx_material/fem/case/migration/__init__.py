@@ -102,7 +102,13 @@ def _numbers(stored: Stored) -> dict[str, Any]:
             "most_supplied": abs(old["initial_energy"]) + old["peak_work"],
         }
     if "moduli" in old:
-        numbers["control"] = {"moduli": old["moduli"], "loads": None, "check": None, "is_beyond_safe": False}
+        numbers["control"] = {
+            "moduli": old["moduli"],
+            "rate": 0.0,
+            "loads": None,
+            "check": None,
+            "is_beyond_safe": False,
+        }
         numbers["pressing"] = None
     return numbers
 
