@@ -66,6 +66,14 @@ class Format:
             raise InputError(f"{path} is damaged: its checksum does not match its contents")
         return Stored(arrays, json.loads(metadata["content"]), version)
 
+    def is_format_of(self, path: PathLike) -> bool:
+        """Whether there is a file at `path` that says that it is of this kind."""
+        try:
+            with safe_open(path, framework="numpy") as file:
+                return (file.metadata() or {}).get("format") == self.name
+        except (SafetensorError, OSError):
+            return False
+
     def _version_in(self, metadata: dict[str, str], path: PathLike) -> int:
         if metadata.get("format") != self.name:
             raise InputError(f"{path} is a safetensors file, but not an {self.name}")

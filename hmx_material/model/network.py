@@ -9,7 +9,7 @@ from hmx_material.arrays import Array
 from hmx_material.errors import InputError
 from hmx_material.kernel.laws.layers import BLOCK, SQUAREPLUS, DeepLayers, Layers
 from hmx_material.kernel.laws.network import GradientLaw, StrainLaw
-from hmx_material.model.protocol import CompiledModel
+from hmx_material.model.protocol import CompiledModel, runs_compiled
 from hmx_material.model.range import Range
 
 InputMap: TypeAlias = Literal["balanced", "green+J", "green", "gradient"]
@@ -142,6 +142,8 @@ class NetworkModel(CompiledModel):
 
     def to_si(self) -> "NetworkModel":
         """The same solid with stress and energy density in Pa, and density in kg/m³."""
+        if not runs_compiled(self):
+            raise InputError("to_si() would drop this model's overrides; convert the model first, and then override it")
         si = {"stress": "Pa", "density": "kg/m^3"}
         if self.description.units == si:
             return self

@@ -5,7 +5,7 @@ from safetensors.numpy import save_file
 from support import ROOT, cli, near_identity
 
 import hmx_material as hmx
-from hmx_material.model import save
+from hmx_material.model import NetworkModel, save
 
 
 @pytest.fixture
@@ -67,3 +67,12 @@ def test_info(file):
         assert fact in output
     file.write_bytes(b"text")
     assert "truncated" in cli("info", file, status=1)
+
+
+def test_a_subclass_does_not_lose_its_law_to_a_change_of_units(model):
+    class Softer(NetworkModel):
+        def stress(self, F):
+            return super().stress(F) / 2
+
+    with pytest.raises(hmx.InputError, match="overrides"):
+        Softer(model.network, model.range, model.description).to_si()

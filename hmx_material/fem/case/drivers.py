@@ -86,6 +86,9 @@ class StaticDriver:
         self._body.set_time(time)
         if time > self.time:
             self._problem.solve(monitor=monitor, shares=(self.time, time))
+        elif not self._body.case.allow_out_of_range:  # a checkpoint may hold a state that was never checked
+            for material in self._body.materials:
+                material.check_range()
         return self.row()
 
     def row(self) -> Row:

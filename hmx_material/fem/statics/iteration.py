@@ -15,6 +15,7 @@ from hmx_material.fem.statics.equation import Equation, Terms
 from hmx_material.fem.statics.supports import check_held
 
 _NUDGE = 1e-4  # of a step's prescribed motion
+_SETTLED = 1e-4  # of the state: an update after which a residual at round-off is accepted
 _REASONS = PETSc.SNES.ConvergedReason
 
 
@@ -63,8 +64,9 @@ class _Callbacks:
         self._evaluations = 0
         self._indefinite_before = self._linear.indefinite_solves
         self._round_off = self._equation.round_off()
-        noise = self._equation.stiffness * self._round_off
-        self._tolerance = max(iteration.rtol * start.reference, iteration.atol, noise)
+        self._noise = self._equation.stiffness * self._round_off
+        self._tolerance = max(iteration.rtol * start.reference, iteration.atol)
+        self._last_update = np.inf
 
     def evaluate(self, snes: PETSc.SNES, x: PETSc.Vec, b: PETSc.Vec) -> None:
         equation = self._equation
@@ -86,7 +88,7 @@ class _Callbacks:
 
     def _linear_tolerance(self) -> float:
         """One that shrinks with the residual keeps the convergence quadratic, and wastes no digits."""
-        norm = max(self._step.residuals[-1], self._tolerance)
+        norm = max(self._step.residuals[-1], self._tolerance, np.finfo(float).tiny)
         for_quadratic_convergence = min(0.1 * norm / (self._start.reference or 1), 1e-3)
         enough_to_finish = 0.2 * self._tolerance / norm
         return min(max(for_quadratic_convergence, enough_to_finish), 0.1)
@@ -105,7 +107,10 @@ class _Callbacks:
             return _REASONS.CONVERGED_FNORM_RELATIVE
         is_lost_in_round_off = update <= 10 * self._round_off
         is_lost_in_another_field = update <= 1e-14 * state and residual < 1e-4 * self._start.reference
-        if iteration and (is_lost_in_round_off or is_lost_in_another_field):
+        # A slender body bends far under a residual that is no more than noise, so the updates must settle too.
+        has_settled = residual <= self._noise and (update <= _SETTLED * state or update > self._last_update / 2)
+        self._last_update = update if iteration else np.inf
+        if iteration and (is_lost_in_round_off or is_lost_in_another_field or has_settled):
             return _REASONS.CONVERGED_SNORM_RELATIVE
         return _REASONS.DIVERGED_MAX_IT if iteration >= snes.max_it else _REASONS.ITERATING
 

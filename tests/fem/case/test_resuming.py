@@ -243,3 +243,30 @@ def test_a_failed_write_is_reported_once_under_mpi(case, tmp_path):
     (tmp_path / "a file").touch()
     output = cli("run", case(STATIC), "--out", tmp_path / "a file/results", ranks=2, status=1)
     assert output.count("Not a directory") == 1 and len(output.splitlines()) == 1
+
+
+def test_a_resume_after_the_last_load_step_still_checks_the_range(case, tmp_path):
+    path = case(
+        'mesh = { box = ["1 mm", "1 mm", "1 mm"], cells = [2, 2, 2] }\nstatic = {}\noutput = { pictures = false }\n'
+        'fix = [{ region = "xmin" }, { region = "xmax", displacement = ["0.12 mm", 0, 0] }]'
+    )
+
+    def stop_at_the_end(line):
+        if line.startswith("load 1 ") and "cut" not in line:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    with pytest.raises(SystemExit):
+        run_case(path, note=stop_at_the_end)
+    with pytest.raises(hmx.OutOfRangeError):
+        run_case(path, resume=True)
+
+
+@pytest.mark.parametrize(("marker", "option"), [("checkpoint.safetensors", "overwrite"), (".lock", "resume")])
+def test_a_users_files_are_not_taken_for_a_runs_by_their_names(case, tmp_path, marker, option):
+    files = [tmp_path / "mine" / name for name in (marker, "energy.csv", "probes.csv")]
+    files[0].parent.mkdir()
+    for path in files:
+        path.write_text("mine")
+    with pytest.raises(InputError):
+        run_case(case(STATIC), tmp_path / "mine", **{option: True})
+    assert [path.read_text() for path in files[1:]] == ["mine", "mine"]

@@ -210,3 +210,14 @@ def test_a_misspelt_solver_is_named():
     u = displacement(block())
     with pytest.raises(hmx.InputError, match="PETSc cannot use the petsc_options .*ganmg"):
         solve(u, [Material(u, rubber())], [fix_boundary(u, lambda x: 0.01 * x)[0]], petsc_options={"pc_type": "ganmg"})
+
+
+@pytest.mark.parametrize("weight", [0.1, 1e-3])
+def test_a_very_thin_cantilever_sags_as_a_thick_one_does(model, weight):
+    def sag(thickness):
+        u = displacement(block("quadrilateral", (10, 1), (1, thickness)), degree=2)
+        load = -weight * thickness**2 * ufl.TestFunction(u.function_space)[1] * ufl.dx
+        solve(u, [Material(u, model)], [fix(u.function_space, 0, 0)], load)
+        return u.x.array[1::2].min()
+
+    assert sag(1e-3) == pytest.approx(sag(1e-2), rel=0.01)

@@ -11,6 +11,7 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from hmx_material.errors import InputError
+from hmx_material.fem.case.checkpoint import RUN_CHECKPOINT
 from hmx_material.fem.case.schema import Case
 from hmx_material.files import replacing, scratch_files
 
@@ -22,6 +23,8 @@ _PICTURES = ["energy.png", "body.png", "animation.gif"]
 _ALWAYS = [CHECKPOINT, SUMMARY, "fields.pvd", "energy.csv"]
 _NAMES = re.compile(r"(?:frames/|points/|models/)?\w+\.\w+")  # so that no edit of the list reaches beyond the folder
 _OUR_COLLECTION = '<VTKFile type="Collection"><Collection>\n<DataSet timestep="0" file="frames/00000.vtu"/>'
+_OUR_CLOCKS = ("time [us],", "load [-],")
+_OUR_SUMMARY = '{\n "status": "f'
 
 
 def frame_name(number: int, series: str = "frames") -> str:
@@ -41,14 +44,25 @@ def _names_needed(case: Case) -> list[str]:
     return names
 
 
+def _text(path: Path) -> str:
+    return path.read_text("latin-1") if path.is_file() else ""
+
+
 def _unlisted_results(path: Path) -> list[str]:
-    """What a run left in a folder that has no list, as those of releases 0.1 and 0.2 do not."""
-    collection = (path / "fields.pvd").read_text("latin-1") if (path / "fields.pvd").is_file() else ""
-    if not (collection.startswith(_OUR_COLLECTION) or (path / CHECKPOINT).exists() or (path / _LOCK).exists()):
-        return []
-    frames = [frame_name(number) for number in range(collection.count("<DataSet") + 1)]
-    pictures = [*_PICTURES, "probes.png"] if (path / "animation.gif").exists() else []
-    return [name for name in (*_ALWAYS, "probes.csv", *frames, *pictures) if (path / name).exists()]
+    """What a run left in a folder that has no list, as those of releases 0.1 and 0.2 do not. Their contents tell."""
+    collection = _text(path / "fields.pvd")
+    names = [CHECKPOINT] if RUN_CHECKPOINT.is_format_of(path / CHECKPOINT) else []
+    if collection.startswith(_OUR_COLLECTION):
+        names += ["fields.pvd", CHECKPOINT, *(frame_name(number) for number in range(collection.count("<DataSet") + 1))]
+    if not names:
+        return [frame_name(0)] if (path / _LOCK).exists() else []
+    tables = [name for name in ("energy", "probes") if _text(path / f"{name}.csv").startswith(_OUR_CLOCKS)]
+    names += [f"{name}.csv" for name in tables]
+    if _text(path / SUMMARY).startswith(_OUR_SUMMARY):
+        names.append(SUMMARY)
+    if all((path / name).exists() for name in _PICTURES):
+        names += [*_PICTURES, *(f"{name}.png" for name in tables)]
+    return names
 
 
 class Folder:
@@ -68,12 +82,14 @@ class Folder:
         self._overwrite = overwrite
         self._own = self._read_list()
         self._check_free()
+        if self.is_resumed and CHECKPOINT not in self._own:
+            RUN_CHECKPOINT.read(self.checkpoint)  # which says what is wrong with it
         for name in _names_needed(case):
             self._check_not_foreign(name)
 
     def _read_list(self) -> dict[str, None]:
         if not (self.path / _LIST).exists():
-            return dict.fromkeys(_unlisted_results(self.path))
+            return dict.fromkeys(name for name in _unlisted_results(self.path) if (self.path / name).exists())
         return dict.fromkeys(filter(_NAMES.fullmatch, (self.path / _LIST).read_text("latin-1").splitlines()))
 
     def _check_free(self) -> None:
