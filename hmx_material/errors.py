@@ -12,6 +12,10 @@ class InputError(HmxError, ValueError):
     """A file, setting or argument that cannot be used."""
 
 
+class UntestedReleaseError(HmxError, ImportError):
+    """A library is installed in a release that this package has not been tested with."""
+
+
 class DeformationError(HmxError, ValueError):
     """A deformation gradient that is not finite or has det F ≤ 0."""
 

@@ -5,11 +5,12 @@ from contextlib import contextmanager
 
 _DOLFINX = "dolfinx is not on PyPI; get it with `conda install -c conda-forge fenics-dolfinx=0.11 mpich petsc4py`"
 _EXTRAS = {"torch": "train", "jinja2": "validate", "matplotlib": "validate"}
-_EXTRAS |= dict.fromkeys(("gmsh", "h5py", "pyvista"), "fem")
+_EXTRAS |= dict.fromkeys(("gmsh", "h5py", "netCDF4", "pyvista", "vtkmodules", "yaml"), "fem")
 
 
 @contextmanager
 def explaining_missing_packages() -> Iterator[None]:
+    """Turn a failed import of an optional package, within the block, into advice."""
     try:
         yield
     except ModuleNotFoundError as error:

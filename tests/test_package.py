@@ -74,3 +74,15 @@ def test_make_says_what_to_install(tmp_path):
         shutil.copy(ROOT / name, tmp_path)
     result = subprocess.run(["make", "demo", "CONDA="], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode and "micromamba, mamba or conda" in result.stderr
+
+
+def test_an_untested_dolfinx_is_named():
+    program = "import dolfinx; dolfinx.__version__ = '0.12.0'; import hmx_material.fem"
+    assert "dolfinx 0.12.0 is installed" in python("-c", program, status=1)
+    python("-c", program, HMX_TRY_DOLFINX="1")
+
+
+def test_dolfinxs_private_names_stand_in_one_module():
+    files = (ROOT / "hmx_material").rglob("*.py")
+    users = [file.name for file in files if re.search(r"_cpp_object|dolfinx\.cpp|import cpp", file.read_text("utf-8"))]
+    assert users == ["dolfinx_internals.py"]

@@ -10,6 +10,7 @@ All that imports dolfinx is here. It imports `mechanics`, `kernel` and `model`, 
 from hmx_material.extras import explaining_missing_packages
 
 with explaining_missing_packages():
+    import hmx_material.fem.dolfinx_internals  # noqa: F401  (first, since it checks dolfinx's release)
     from hmx_material.fem.contact.walls import PlaneWall, SphereWall
     from hmx_material.fem.dynamics.explicit import ExplicitDynamics
     from hmx_material.fem.dynamics.implicit import ImplicitDynamics

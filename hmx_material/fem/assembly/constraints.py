@@ -7,6 +7,7 @@ from dolfinx import fem
 
 from hmx_material.arrays import Array, Indices
 from hmx_material.errors import InputError
+from hmx_material.fem.dolfinx_internals import is_on
 
 
 def _owned_dofs(bc: fem.DirichletBC) -> Indices:
@@ -15,9 +16,11 @@ def _owned_dofs(bc: fem.DirichletBC) -> Indices:
 
 
 class Constraints:
+    """The conditions `bcs` on u, whose `dofs` are those that this rank owns."""
+
     def __init__(self, u: fem.Function, bcs: Sequence[fem.DirichletBC] | None) -> None:
         self.bcs = list(bcs or ())
-        if not all(u.function_space._cpp_object.contains(bc.function_space) for bc in self.bcs):
+        if not all(is_on(bc, u.function_space) for bc in self.bcs):
             raise InputError("a boundary condition is on another function space than the unknown")
         self.dofs = np.unique(np.concatenate([np.empty(0, np.int32), *map(_owned_dofs, self.bcs)]))
         self._values = np.zeros_like(u.x.array)

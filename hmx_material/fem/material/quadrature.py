@@ -10,6 +10,7 @@ import ufl
 from dolfinx import fem, mesh
 
 from hmx_material.arrays import Indices
+from hmx_material.fem.dolfinx_internals import LazyCoefficient
 from hmx_material.fem.material.elements import Elements
 from hmx_material.fem.parallel import together
 from hmx_material.kernel.loops.survey import tabulate
@@ -19,7 +20,7 @@ _FIRST_TAG = 1_000_000  # clear of the tags in users' meshes
 _SUBDOMAINS: WeakKeyDictionary[Any, list[tuple[int, Indices]]] = WeakKeyDictionary()
 
 
-class PointValues(ufl.Coefficient):
+class PointValues(LazyCoefficient):
     """Values at the quadrature points, which take no memory until a compiled form needs them."""
 
     def __init__(self, owner: "QuadratureStress", shape: tuple[int, ...]) -> None:
@@ -29,31 +30,44 @@ class PointValues(ufl.Coefficient):
 
     @cached_property
     def function(self) -> fem.Function:
+        """Holds the values."""
         return fem.Function(fem.functionspace(self.owner.domain, self.ufl_element()))
 
-    @property
-    def _cpp_object(self) -> Any:
-        """What dolfinx asks of each coefficient when it builds a form."""
-        self.owner.in_use = True
-        self.owner.refresh()
-        return self.function._cpp_object
+    def for_a_form(self) -> fem.Function:
+        """The values, which from now on follow each refresh."""
+        self.owner.start_following()
+        return self.function
 
 
 class QuadratureStress:
-    """P = P_q + A_q : (∇u − H_q), where P_q, A_q and H_q hold P, A and ∇u at the last refresh."""
+    """P = P_q + A_q : (∇u − H_q), where P_q, A_q and H_q hold P, A and ∇u at the last refresh.
+
+    Attributes:
+        P: that expression, and `frozen` its first term alone.
+        dx: the measure over the material's cells.
+        domain: the mesh of those cells, and `entity_maps` its link to the whole.
+    """
 
     def __init__(self, elements: Elements, degree: int, is_whole: bool) -> None:
-        self.elements, self.degree, self.in_use = elements, degree, False
-        u, d = elements.u, elements.u.dimension
-        self.domain, self.entity_maps, self._cells = u.mesh, [], elements.cells
+        self._elements = elements
+        self.degree = degree
+        u = elements.u
+        d = u.dimension
+        self.domain = u.mesh
+        self.entity_maps = []
+        self._cells = elements.cells
         self.dx = ufl.Measure("dx", domain=u.mesh, metadata={"quadrature_degree": degree})
         if not is_whole:
             self.domain, cell_map, *_ = mesh.create_submesh(u.mesh, d, elements.cells)
-            self.entity_maps, self._cells = [cell_map], cell_map.sub_topology_to_topology(elements.cells, True)
+            self.entity_maps = [cell_map]
+            self._cells = cell_map.sub_topology_to_topology(elements.cells, True)
             subdomains = _SUBDOMAINS.setdefault(u.mesh, [])
-            subdomains.append((_FIRST_TAG + len(subdomains), elements.cells))
-            self.dx = self.dx.reconstruct(subdomain_id=subdomains[-1][0], subdomain_data=subdomains)
-        self._state, self._tangent = PointValues(self, (2, d, d)), PointValues(self, (d, d, d, d))
+            tag = _FIRST_TAG + len(subdomains)
+            subdomains.append((tag, elements.cells))
+            self.dx = self.dx.reconstruct(subdomain_id=tag, subdomain_data=subdomains)
+        self._state = PointValues(self, (2, d, d))  # H_q and P_q
+        self._tangent = PointValues(self, (d, d, d, d))
+        self._is_in_a_form = False
         self._refreshed_at = np.empty(0)
 
         i, J, k, L = ufl.indices(4)
@@ -64,11 +78,19 @@ class QuadratureStress:
         fresh = ufl.sqrt(ufl.conditional(ufl.gt(ufl.inner(change, change), 1e-16), -1.0, 1.0))
         self.P = ufl.variable(fresh * linear)
 
+    def start_following(self) -> None:
+        """Fill the values now, and at each later `refresh`. Collective."""
+        self._is_in_a_form = True
+        self.refresh()
+
     def refresh(self) -> None:
-        if not self.in_use:
+        """Bring the values up to date with u, if a compiled form holds them. Collective."""
+        if not self._is_in_a_form:
             return
-        elements, d = self.elements, self.elements.u.dimension
-        state, tangent = self._state.function, self._tangent.function
+        elements = self._elements
+        d = elements.u.dimension
+        state = self._state.function
+        tangent = self._tangent.function
         with together(elements.u.comm):
             if not np.array_equal(self._refreshed_at, elements.u.values):
                 rows = state.function_space.dofmap.list[self._cells]
