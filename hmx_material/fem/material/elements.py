@@ -9,6 +9,7 @@ import numpy as np
 from hmx_material.arrays import Array, Indices
 from hmx_material.errors import DeformationError, InputError
 from hmx_material.fem.material.displacement import Displacement
+from hmx_material.fem.material.shapes import folded_cells, reference_gradients
 from hmx_material.kernel.laws.dispatch import Law, TableLaw
 from hmx_material.kernel.loops.cells import STACK_LANES, Cells, deformation_gradients, measure
 from hmx_material.kernel.loops.force import Viscosity, Watch, add_internal_force
@@ -27,7 +28,6 @@ class Measures(NamedTuple):
     """The map from the reference cell at each point, as arrays of (tiles, points, LANES)."""
 
     volume: Array
-    jacobian: Array  # det ∂X/∂ξ
     steepness: Array  # |∂ξ/∂X|²
 
 
@@ -76,12 +76,6 @@ def quadrature_degree(u: Displacement, degree: int | None) -> int:
     return int(degree)
 
 
-def _gradients(element: Any, points: Array) -> Array:
-    """(points, nodes, 3), with zeros along a plane cell's thickness."""
-    table = np.moveaxis(element.tabulate(1, points)[1:, :, :, 0], 0, -1)
-    return np.pad(table, [(0, 0), (0, 0), (0, 3 - table.shape[-1])])
-
-
 def _are_affine(element: Any, x: Array) -> bool:
     linear = np.column_stack([np.ones(element.dim), element.points])
     return np.abs(x - linear @ np.linalg.pinv(linear) @ x).max(initial=0) <= 1e-13 * np.abs(x).max(initial=0)
@@ -114,7 +108,7 @@ class Elements:
         self._check_shapes()
 
     def _lay_out(self, rotations: Array, weights: Array) -> Cells:
-        geometry = _gradients(self._coordinate_element, self.points)
+        geometry = reference_gradients(self._coordinate_element, self.points)
         x = self._geometry_nodes(self.cells)
         x -= x[:, :1].copy()
         if _are_affine(self._coordinate_element, x):
@@ -129,14 +123,13 @@ class Elements:
             rotation=tiled(rotations.reshape(-1, 3, 3)),
             coordinates=tiled(x @ rotations),
             geometry=np.ascontiguousarray(geometry),
-            gradients=np.ascontiguousarray(_gradients(self.element, self.points)),
+            gradients=reference_gradients(self.element, self.points),
             weights=weights,
         )
 
     def _check_shapes(self) -> None:
-        jacobian = self._measure().jacobian
-        size = np.abs(self.data.coordinates[:, : self._coordinate_element.dim]).max(axis=(1, 2), initial=0)
-        is_folded = (jacobian * np.sign(jacobian[:, :1])).min(axis=1) <= 1e-12 * size**self.u.dimension
+        geometry = self.u.mesh.geometry
+        is_folded = folded_cells(self._coordinate_element, geometry.x, geometry.dofmaps[0][self.cells])
         if is_folded.any():
             cell = self.cells[np.flatnonzero(is_folded)[0]]
             raise InputError(f"the mesh is invalid: {self.u.describe_cell(cell)} is flat or folded over")
@@ -164,7 +157,7 @@ class Elements:
         """For one cell of the mesh, the basis's gradients (points, nodes, dimension) and each point's volume."""
         d = self.u.dimension
         x = self._geometry_nodes(np.array([cell]))[0, :, :d]
-        jacobian = x.T @ _gradients(self._coordinate_element, self.points)[..., :d]
+        jacobian = x.T @ reference_gradients(self._coordinate_element, self.points)[..., :d]
         gradients = self.data.gradients[..., :d] @ np.linalg.inv(jacobian)
         return gradients, self.data.weights * np.abs(np.linalg.det(jacobian))
 
@@ -177,7 +170,7 @@ class Elements:
         return np.zeros((len(self.data.dofs), len(self.points), LANES, *shape))
 
     def _measure(self) -> Measures:
-        measures = Measures(self.point_array(), self.point_array(), self.point_array())
+        measures = Measures(self.point_array(), self.point_array())
         measure(self.data, *measures)
         return measures
 

@@ -85,13 +85,12 @@ def deformation(cells: Cells, q: int, U: Tile, mapping: Tile) -> Tensor:
 
 
 @kernel
-def measure(cells: Cells, volume: Array, jacobian: Array, steepness: Array) -> None:
-    """Each point's volume, det ∂X/∂ξ and |∂ξ/∂X|², as (tiles, points, LANES)."""
+def measure(cells: Cells, volume: Array, steepness: Array) -> None:
+    """Each point's volume and |∂ξ/∂X|², as (tiles, points, LANES)."""
     mapping = empty(4, 3)
     for tile in range(len(cells.dofs)):
         for q in range(len(cells.weights)):
             as_lanes(volume)[tile, q] = locate(cells, tile, q, mapping)
-            as_lanes(jacobian)[tile, q] = mapping[3, 0]
             as_lanes(steepness)[tile, q] = inner(load(mapping), load(mapping))
 
 
