@@ -1,9 +1,7 @@
 """From a case's tables to the objects of the Python interface."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,9 +17,10 @@ from hmx_material.fem.contact.walls import PlaneWall, SphereWall, Wall, check_wa
 from hmx_material.fem.material.checks import check_cover
 from hmx_material.fem.material.material import Material
 from hmx_material.fem.meshes import Domain, box_domain, read_mesh
+from hmx_material.fem.meshes.grains import find_grains
 from hmx_material.fem.parallel import anywhere
 from hmx_material.mechanics import orientation
-from hmx_material.model import Model, NetworkModel
+from hmx_material.model import Model, NeoHookean, NetworkModel
 
 Table = TypeVar("Table")
 Built = TypeVar("Built")
@@ -54,7 +53,13 @@ def read_domain(case: Case, comm: MPI.Comm) -> Domain:
     table = case.mesh
     with under("mesh"):
         if table.file:
-            return read_mesh(table.file, scale=table.unit or 1.0, comm=comm)
+            return read_mesh(
+                table.file,
+                scale=table.unit or 1.0,
+                plane_strain=table.plane_strain,
+                orientations=table.orientations,
+                comm=comm,
+            )
         return box_domain(
             table.box or [], table.cells, simplices=table.simplices, grains=table.grains, seed=case.seed, comm=comm
         )
@@ -116,7 +121,8 @@ class Body:
     def _rotation(self, table: Orientation, model: Model, cells: Indices) -> Array:
         if table.kind == "mesh":
             if self.domain.orientations is None:
-                raise InputError("the mesh file holds no orientations")
+                reason = self.domain.missing_orientations or "give one in the case"
+                raise InputError(f"the mesh file holds no orientations: {reason}")
             return self.domain.orientations[cells]
         if table.kind == "random":
             return Rotation.random(rng=self._rng).as_matrix()
@@ -130,24 +136,31 @@ class Body:
             return orientation.from_rodrigues(table.rodrigues)
         return orientation.as_matrices(table.matrix or ())
 
-    def _material(self, table: MaterialTable, model: Model) -> Material:
-        names = [
-            name
-            for pattern in table.region
-            for name in [n for n in self.domain.cell_sets if fnmatchcase(n.casefold(), pattern.casefold())] or [pattern]
-        ]
-        grains = [name for name in self.domain.cell_sets if re.fullmatch(r"(grain|poly)\d+", name)]
-        if table.orientation and table.orientation.kind == "random" and [name.lower() for name in names] == ["all"]:
-            names = grains or names
-        regions = [self.domain.cells(name) for name in names]
-        default = Orientation(kind="mesh") if self.domain.orientations is not None else Orientation(rodrigues=(0, 0, 0))
+    def _regions(self, table: MaterialTable) -> list[Indices]:
+        """The material's cells, in the parts that each get one random orientation."""
+        domain = self.domain
+        if "region" in table.model_fields_set:
+            return [domain.cells(name) for pattern in table.region for name in domain.cell_names(pattern)]
         with under("orientation"):
-            rotations = [self._rotation(table.orientation or default, model, cells) for cells in regions]
-        each_cell = [np.broadcast_to(R, (len(cells), 3, 3)) for R, cells in zip(rotations, regions, strict=True)]
-        is_shared = all(R.ndim == 2 and np.array_equal(R, rotations[0]) for R in rotations)
+            grains = find_grains(domain) if table.orientation and table.orientation.kind == "random" else []
+        return [domain.cell_sets[name] for name in grains] or [domain.every_cell]
+
+    def _default_orientation(self, model: Model) -> Orientation:
+        is_in_the_file = self.domain.orientations is not None
+        should_be = self.domain.missing_orientations and not isinstance(model, NeoHookean)
+        return Orientation(kind="mesh") if is_in_the_file or should_be else Orientation(rodrigues=(0, 0, 0))
+
+    def _material(self, table: MaterialTable, model: Model) -> Material:
+        regions = self._regions(table)
+        choice = table.orientation or self._default_orientation(model)
+        if choice.kind != "random":
+            regions = [np.concatenate(regions)]
+        with under("orientation"):
+            rotations = [self._rotation(choice, model, cells) for cells in regions]
         if table.velocity:
             self._vector(table.velocity, "velocity")
-        R = rotations[0] if is_shared else np.concatenate(each_cell)
+        each_cell = [np.broadcast_to(R, (len(cells), 3, 3)) for R, cells in zip(rotations, regions, strict=True)]
+        R = rotations[0] if len(regions) == 1 else np.concatenate(each_cell)
         return Material(self.u, model, cells=np.concatenate(regions), orientation=R)
 
     def initial_velocity(self) -> fem.Function:

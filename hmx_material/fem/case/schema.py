@@ -28,6 +28,8 @@ def _only_with(table: Settings, main: str, *keys: str) -> None:
 class MeshTable(Settings):
     file: RelativePath | None = None
     unit: LengthUnit | None = None
+    plane_strain: bool = False
+    orientations: RelativePath | None = None
     box: Annotated[list[PositiveLength], Field(min_length=2, max_length=3)] | None = None
     cells: list[PositiveInt] = []
     simplices: bool = False
@@ -37,7 +39,7 @@ class MeshTable(Settings):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         _one_of(self, "file", "box")
-        _only_with(self, "file", "unit")
+        _only_with(self, "file", "unit", "orientations")
         _only_with(self, "box", "cells", "simplices", "grains")
         if self.file and self.unit is None:
             raise ValueError('give the unit of the file\'s coordinates, such as unit = "mm"')

@@ -1,5 +1,11 @@
-"""Meshes as users have them, with their named regions."""
+"""Meshes as users have them, with their named regions.
 
-from hmx_material.fem.meshes.domain import Domain, box_domain, read_mesh
+    a file ─► formats/ ─► `MeshFile`, as it says ─► `RawMesh`, checked, on rank 0 ─► `Domain`, on all ranks
+
+Of `fem` it imports `material`.
+"""
+
+from hmx_material.fem.meshes.domain import Domain
+from hmx_material.fem.meshes.sources import box_domain, read_mesh
 
 __all__ = ["Domain", "box_domain", "read_mesh"]

@@ -1,203 +1,182 @@
 """A mesh shared among the ranks, with its regions by name."""
 
-import difflib
-import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
-from xml.etree.ElementTree import ParseError
+from dataclasses import dataclass, field
+from functools import cached_property
 
-import basix.ufl
+import basix
 import numpy as np
-import ufl
-from dolfinx import fem, graph, mesh
-from mpi4py import MPI
-from scipy.spatial import KDTree
+from dolfinx import fem, mesh
 
-from hmx_material.arrays import Array, Indices
+from hmx_material.arrays import Array, Indices, Mask
 from hmx_material.errors import InputError
-from hmx_material.fem.meshes.abaqus import read_abaqus
-from hmx_material.fem.meshes.msh import read_msh
-from hmx_material.fem.meshes.raw import RawMesh, row_keys
-from hmx_material.fem.meshes.xdmf import read_xdmf
-from hmx_material.fem.parallel import largest, together, total
-from hmx_material.files import PathLike
+from hmx_material.fem.meshes.contents import Naming, joined, row_keys
+from hmx_material.fem.meshes.names import Names
+from hmx_material.fem.parallel import anywhere, largest, smallest, total
 
-_READERS = {".msh": read_msh, ".inp": read_abaqus, ".xdmf": read_xdmf, ".xmf": read_xdmf}
-MAX_CELLS = 20_000_000  # rank 0 reads the whole mesh
+# A node is on a side if it is this near to it, as a share of the thickness of the cells there…
+_NEAR = 1e-3
+_ROUNDED = 1e-5  # …or of the largest coordinate, which a file may round to six digits…
+_NEVER = 0.05  # …but never further than this share of that thickness.
 
 
 @dataclass(frozen=True)
 class Domain:
-    """Names match in any letter case. Every mesh also has the regions "all", "boundary", and "xmin" to "zmax"."""
+    """A dolfinx `mesh` and its regions. Every method but `cells` is collective.
+
+    Names match in any letter case, and * stands for any text. Unless the mesh has its own of these names, "all" is
+    every cell, "boundary" the whole outside, and "xmin" to "zmax" the sides of the box around it.
+
+    Attributes:
+        cell_sets: this rank's cells of each region of cells, ghosts included.
+        orientations: the rotation of each of this rank's cells, if the file has them.
+    """
 
     mesh: mesh.Mesh
-    cell_sets: dict[str, Indices] = field(default_factory=dict)  # this rank's cells, ghosts included
-    boundaries: dict[str, Indices] = field(default_factory=dict)  # as in `RawMesh`
+    cell_sets: dict[str, Indices] = field(default_factory=dict)
+    boundaries: dict[str, list[Indices]] = field(default_factory=dict)  # as in `RawMesh`
     node_sets: dict[str, Indices] = field(default_factory=dict)
-    orientations: Array | None = None  # for each of this rank's cells, if the file has them
-    digest: str = ""  # of what was read from the file
+    naming: Naming = field(default_factory=Naming)
+    orientations: Array | None = None
+    missing_orientations: str | None = None  # as in `MeshFile`
+    digest: str = ""  # of the nodes and cells that were read from a file
 
-    def _match(self, name: str, names: Sequence[str], kind: str) -> str:
-        folded = {known.casefold(): known for known in reversed(names)}
-        if name in names or name.strip().casefold() in folded:
-            return name if name in names else folded[name.strip().casefold()]
-        shown = difflib.get_close_matches(name, names, n=30, cutoff=0) if len(names) > 30 else names
-        more = f" and {len(names) - len(shown)} more" if len(names) > len(shown) else ""
-        raise InputError(f"the mesh has no {kind} '{name}'; it has {', '.join(shown)}{more}")
+    @property
+    def _dimension(self) -> int:
+        return self.mesh.topology.dim
+
+    @property
+    def _sides(self) -> list[str]:
+        return [axis + end for axis in "xyz"[: self._dimension] for end in ("min", "max")]
+
+    @cached_property
+    def cell_names(self) -> Names:
+        """Finds the regions of cells that a name or pattern means."""
+        return Names("region of cells", self.cell_sets, ["all"], self.naming)
+
+    @cached_property
+    def _boundary_names(self) -> Names:
+        return Names("boundary", [*self.boundaries, *self.node_sets], [*self._sides, "boundary"], self.naming)
+
+    @cached_property
+    def _all_names(self) -> Names:
+        own = [*self.boundaries, *self.node_sets, *self.cell_sets]
+        return Names("region", own, [*self._sides, "boundary", "all"], self.naming)
+
+    @property
+    def every_cell(self) -> Indices:
+        """Of this rank, ghosts included."""
+        return np.arange(len(self.mesh.geometry.dofmaps[0]), dtype=np.int32)
+
+    def _cells_of(self, region: str) -> Indices:
+        cells = self.cell_sets.get(region)
+        return self.every_cell if cells is None else cells
 
     def cells(self, name: str) -> Indices:
-        name = self._match(name, [*self.cell_sets, "all"], "region of cells")
-        return self.cell_sets.get(name, np.arange(len(self.mesh.geometry.dofmaps[0]), dtype=np.int32))
+        """This rank's cells of a region, ghosts included."""
+        parts = [self._cells_of(found) for found in self.cell_names(name)]
+        return parts[0] if len(parts) == 1 else np.unique(joined(parts)).astype(np.int32)
 
-    def _nodes_of(self, dimension: int, entities: Indices) -> Indices:
+    def _nodes_of_entities(self, dimension: int) -> Indices:
+        """The geometry's nodes in each of this rank's entities, vertices first."""
         topology = self.mesh.topology
+        topology.create_entities(dimension)
         topology.create_connectivity(dimension, topology.dim)
         topology.create_connectivity(topology.dim, dimension)
+        index_map = topology.index_map(dimension)
+        entities = np.arange(index_map.size_local + index_map.num_ghosts, dtype=np.int32)
         return mesh.entities_to_geometry(self.mesh, dimension, entities)
 
-    def _parts(self, name: str) -> Iterator[tuple[int, Indices]]:
-        """For each dimension from the facets' down, this rank's entities that lie wholly in a boundary region."""
-        topology, x, d = self.mesh.topology, self.mesh.geometry.x, self.mesh.topology.dim
-        numbers = self.mesh.geometry.input_global_indices
-        for dimension in range(d - 1, -1, -1):
-            topology.create_entities(dimension)
-            topology.create_connectivity(dimension, d)
-            index_map = topology.index_map(dimension)
-            entities = np.arange(index_map.size_local + index_map.num_ghosts, dtype=np.int32)
-            if name in self.boundaries:
-                wanted, count = self.boundaries[name], len(basix.topology(self.mesh.basix_cell())[dimension][0])
-                if wanted.shape[1] == count:
-                    vertices = numbers[self._nodes_of(dimension, entities)[:, :count]]
-                    yield dimension, entities[np.isin(row_keys(vertices), row_keys(wanted))]
-            elif name in self.node_sets:
-                marked = np.isin(numbers, self.node_sets[name])
-                yield dimension, entities[marked[self._nodes_of(dimension, entities)].all(axis=1)]
-            elif name == "boundary":
-                yield dimension, mesh.exterior_facet_indices(topology)
-                return
-            else:
-                along = x[:, "xyz".index(name[0])] * (1 if name.endswith("max") else -1)
-                low, high = largest(self.mesh.comm, [(-along).max(initial=-np.inf), along.max(initial=-np.inf)])
-                marked = along >= high - 1e-7 * (high + low)
-                yield dimension, entities[marked[self._nodes_of(dimension, entities)].all(axis=1)]
+    def _outside(self) -> Indices:
+        self.mesh.topology.create_connectivity(self._dimension - 1, self._dimension)
+        return mesh.exterior_facet_indices(self.mesh.topology)
 
-    def _boundary_names(self) -> list[str]:
-        sides = [axis + end for axis in "xyz"[: self.mesh.topology.dim] for end in ("min", "max")]
-        return list(dict.fromkeys([*self.boundaries, *self.node_sets, *sides, "boundary"]))
+    def _on_side(self, side: str) -> Mask:
+        comm = self.mesh.comm
+        x = self.mesh.geometry.x
+        along = x[:, "xyz".index(side[0])] * (1 if side.endswith("max") else -1)
+        end = largest(comm, along.max(initial=-np.inf))
+        in_cells = along[self.mesh.geometry.dofmaps[0]]
+        thickness = np.ptp(in_cells, axis=1)
+        thinnest = smallest(comm, thickness[in_cells.max(axis=1) >= end - _NEVER * thickness].min(initial=np.inf))
+        rounding = _ROUNDED * largest(comm, np.abs(x).max(initial=0))
+        return along >= end - min(_NEAR * thinnest + rounding, _NEVER * thinnest)
+
+    def _marked_nodes(self, name: str) -> Mask:
+        if name in self.node_sets:
+            return np.isin(self.mesh.geometry.input_global_indices, self.node_sets[name])
+        return self._on_side(name)
+
+    def _listed_entities(self, names: list[str], dimension: int) -> Indices:
+        """Those that the file lists for these regions, all of which must be the mesh's."""
+        count = len(basix.topology(self.mesh.basix_cell())[dimension][0])
+        rows = [part for name in names for part in self.boundaries[name] if part.shape[1] == count]
+        if not rows:
+            return joined([])
+        wanted = np.unique(row_keys(np.concatenate(rows)))
+        vertices = self.mesh.geometry.input_global_indices[self._nodes_of_entities(dimension)[:, :count]]
+        found = np.flatnonzero(np.isin(row_keys(vertices), wanted))
+        owned = total(self.mesh.comm, (found < self.mesh.topology.index_map(dimension).size_local).sum())
+        if dimension == self._dimension - 1 and owned < len(wanted):
+            raise InputError(
+                f"{len(wanted) - owned:.0f} of the faces in '{names[0]}' are not faces of the mesh's cells"
+            )
+        return found
+
+    def _entities(self, names: list[str], dimension: int, *, prefer_nodes: bool) -> Indices:
+        """This rank's entities of one dimension that lie wholly in one of these boundary regions."""
+        by_nodes = [name for name in names if name not in self.boundaries or (prefer_nodes and name in self.node_sets)]
+        listed = sorted(set(names).difference(by_nodes))
+        parts = [self._listed_entities(listed, dimension)] if dimension < self._dimension else []
+        for name in by_nodes:
+            if name == "boundary" and name not in self.node_sets:
+                parts += [self._outside()] * (dimension == self._dimension - 1)
+            else:
+                parts.append(np.flatnonzero(self._marked_nodes(name)[self._nodes_of_entities(dimension)].all(axis=1)))
+        return np.unique(joined(parts)).astype(np.int32)
 
     def entities(self, name: str) -> tuple[int, Indices]:
-        """The dimension of a boundary region, and this rank's facets of it (or its edges or vertices)."""
-        for dimension, entities in self._parts(self._match(name, self._boundary_names(), "boundary")):
+        """The dimension of a boundary region, and this rank's facets of it, or else its edges or vertices."""
+        names = self._boundary_names(name)
+        for dimension in range(self._dimension - 1, -1, -1):
+            entities = self._entities(names, dimension, prefer_nodes=False)
             if total(self.mesh.comm, len(entities)):
                 return dimension, entities
         raise InputError(f"the boundary '{name}' holds no facet, edge or vertex of the mesh")
 
     def outer_facets(self, names: Sequence[str]) -> Indices:
-        """Those that this rank owns, of regions on the outside of the body."""
-        topology = self.mesh.topology
+        """Those that this rank owns, of regions that must be facets on the outside of the body."""
         regions = [self.entities(name) for name in names]
         facets = np.unique(np.concatenate([entities for _, entities in regions]))
-        facets = facets[facets < topology.index_map(topology.dim - 1).size_local]
-        is_inner = not np.isin(facets, mesh.exterior_facet_indices(topology)).all()
-        if any(dimension != topology.dim - 1 for dimension, _ in regions) or largest(self.mesh.comm, is_inner):
+        facets = facets[facets < self.mesh.topology.index_map(self._dimension - 1).size_local]
+        is_inside = anywhere(self.mesh.comm, not np.isin(facets, self._outside()).all())
+        if is_inside or any(dimension != self._dimension - 1 for dimension, _ in regions):
             raise InputError("a load needs a region of facets on the outside of the body")
         return facets
 
-    def dofs(self, name: str, space: fem.FunctionSpace) -> Indices:
-        """All of a space's dofs in a region of any kind."""
-        boundaries, d = self._boundary_names(), self.mesh.topology.dim
-        name = self._match(name, [*boundaries, *self.cell_sets, "all"], "region")
+    def _dofs_in(self, names: list[str], space: fem.FunctionSpace) -> Iterator[Indices]:
+        d = self._dimension
         self.mesh.topology.create_connectivity(d, d)
-        parts = self._parts(name) if name in boundaries else [(d, self.cells(name))]
-        dofs = np.unique(np.concatenate([fem.locate_dofs_topological(space, *part) for part in parts]))
+        is_outer = [
+            name in self.node_sets or name in self.boundaries or not (name in self.cell_sets or name == "all")
+            for name in names
+        ]
+        outer = [name for name, chosen in zip(names, is_outer, strict=True) if chosen]
+        solid = [self._cells_of(name) for name, chosen in zip(names, is_outer, strict=True) if not chosen]
+        yield fem.locate_dofs_topological(space, d, np.unique(joined(solid)).astype(np.int32))
+        for dimension in range(d, -1, -1) if outer else ():
+            entities = self._entities(outer, dimension, prefer_nodes=True)
+            if total(self.mesh.comm, len(entities)):
+                self.mesh.topology.create_connectivity(dimension, d)
+                yield fem.locate_dofs_topological(space, dimension, entities)
+        nodes = self.mesh.geometry.dofmaps[0]
+        if space.dofmap.list.shape[1] == nodes.shape[1]:  # so a node in mid-edge can be held without that edge's ends
+            for name in filter(self.node_sets.__contains__, outer):
+                yield space.dofmap.list[self._marked_nodes(name)[nodes]]
+
+    def dofs(self, name: str, space: fem.FunctionSpace) -> Indices:
+        """All of a space's dofs in a region. Of several kinds with one name: its nodes, or else its boundary."""
+        dofs = np.unique(joined(list(self._dofs_in(self._all_names(name), space)))).astype(np.int32)
         if not total(self.mesh.comm, len(dofs)):
             raise InputError(f"the region '{name}' holds no node of the mesh")
         return dofs
-
-
-def _partitioner(cells: float, comm: MPI.Comm) -> Any:
-    """dolfinx's own, unless there are so few cells that it would fail; rank 0 then takes them all."""
-
-    def to_root(_comm: Any, _parts: int, dual_graph: Any, _ghosting: bool) -> Any:
-        return graph.adjacencylist(np.zeros(dual_graph.num_nodes, dtype=np.int32))._cpp_object
-
-    return (
-        mesh.create_cell_partitioner(to_root, mesh.GhostMode.none, 2)
-        if comm.size > 1 and cells < 2 * comm.size
-        else None
-    )
-
-
-def _read(path: Path) -> RawMesh:
-    if path.suffix.lower() not in _READERS:
-        raise InputError(f"a mesh's name ends in one of {', '.join(_READERS)}")
-    if not path.is_file():
-        raise InputError("there is no such file")
-    raw = _READERS[path.suffix.lower()](path)
-    if len(raw.cells) > MAX_CELLS:
-        raise InputError(f"it has over {MAX_CELLS} cells; read it with dolfinx.io and use the Python interface")
-    return raw.checked()
-
-
-def read_mesh(path: PathLike, *, scale: float = 1.0, comm: MPI.Comm = MPI.COMM_WORLD) -> Domain:
-    """Read a gmsh, Neper, Abaqus or XDMF mesh whole, and multiply its coordinates by `scale`."""
-    with together(comm):
-        try:
-            raw = _read(Path(path)) if comm.rank == 0 else None
-        except InputError as error:
-            raise InputError(f"cannot use the mesh {path}: {error}") from None
-        except (ValueError, KeyError, IndexError, OSError, ParseError) as error:
-            raise InputError(f"cannot use the mesh {path}: it is damaged ({type(error).__name__}: {error})") from None
-    # Each grain has one orientation, so the ranks need only a table of them and each cell's row in it.
-    table = raw and raw.orientations is not None and np.unique(raw.orientations, axis=0, return_inverse=True)
-    outline = raw and replace(raw, points=raw.points[:0], cells=raw.cells[:0], orientations=None)
-    digest = raw and hashlib.sha256(raw.points.tobytes() + raw.cells.tobytes()).hexdigest()
-    shared, table, digest, count = comm.bcast((outline, table, digest, raw and len(raw.cells)))
-    raw = raw or shared
-    element = basix.ufl.element(
-        "Lagrange", raw.shape, raw.degree, basix.LagrangeVariant.equispaced, shape=(raw.dimension,)
-    )
-    grid = mesh.create_mesh(
-        comm, np.ascontiguousarray(raw.cells), ufl.Mesh(element), scale * raw.points, _partitioner(count, comm)
-    )
-    original = grid.topology.original_cell_index
-    cell_sets: dict[str, Indices] = {
-        name: np.flatnonzero(np.isin(original, cells)).astype(np.int32) for name, cells in raw.cell_sets.items()
-    }
-    return Domain(
-        grid, cell_sets, raw.boundaries, raw.node_sets, table[0][table[1][original]] if table else None, digest
-    )
-
-
-def box_domain(
-    size: Sequence[float],
-    cells: Sequence[int],
-    *,
-    simplices: bool = False,
-    grains: int = 0,
-    seed: int = 0,
-    comm: MPI.Comm = MPI.COMM_WORLD,
-) -> Domain:
-    """A box or rectangle from the origin. `grains` splits its cells into Voronoi regions, grain1, grain2 and so on."""
-    if (count := float(np.prod(cells, dtype=float))) * (6 if simplices else 1) > MAX_CELLS:
-        raise InputError(f"a box may have {MAX_CELLS} cells at most")
-    shape = {2: ("quadrilateral", "triangle"), 3: ("hexahedron", "tetrahedron")}[len(size)][simplices]
-    create = mesh.create_box if len(size) == 3 else mesh.create_rectangle
-    grid = create(
-        comm,
-        [np.zeros(len(size)), np.array(size)],
-        cells,
-        mesh.to_type(shape),
-        ghost_mode=mesh.GhostMode.none,
-        partitioner=_partitioner(count, comm),
-    )
-    if not grains:
-        return Domain(grid)
-    seeds = np.random.default_rng(seed).uniform(0, size, (grains, len(size)))
-    nearest = KDTree(seeds).query(grid.geometry.x[grid.geometry.dofmaps[0]].mean(axis=1)[:, : len(size)])[1]
-    filled = np.flatnonzero(total(comm, np.bincount(nearest, minlength=grains)))
-    return Domain(
-        grid, {f"grain{n + 1}": np.flatnonzero(nearest == grain).astype(np.int32) for n, grain in enumerate(filled)}
-    )
