@@ -1,51 +1,14 @@
-import gmsh
 import meshio
 import numpy as np
 import pytest
 import ufl
-from bodies import block, displacement, integral, solve
-from dolfinx import fem, io, mesh
+from bodies import block, integral
+from dolfinx import io, mesh
+from mesh_files import area, volume, write_msh
 from scipy.spatial.transform import Rotation
-from support import rubber
 
 from hmx_material import InputError
-from hmx_material.fem import Material, read_mesh
-
-
-def volume(domain):
-    return integral(1 * ufl.dx(domain.mesh, degree=4))
-
-
-def area(domain, name):
-    dimension, facets = domain.entities(name)
-    return integral(
-        1 * ufl.ds(domain=domain.mesh, subdomain_data=mesh.meshtags(domain.mesh, dimension, facets, 1), subdomain_id=1)
-    )
-
-
-def write_msh(path, *, dimension=3, groups=True, boxes=False, **options):
-    """Two unit blocks side by side."""
-    gmsh.initialize(readConfigFiles=False, interruptible=False)
-    for name, value in (
-        {"General.Terminal": 0, "Mesh.MeshSizeMin": 0.5} | {f"Mesh.{k}": v for k, v in options.items()}
-    ).items():
-        gmsh.option.setNumber(name, value)
-    occ = gmsh.model.occ
-    parts = [
-        (dimension, occ.addBox(x, 0, 0, 1, 1, 1) if dimension == 3 else occ.addRectangle(x, 0, 0, 1, 1)) for x in (0, 1)
-    ]
-    occ.fragment(parts[:1], parts[1:])
-    occ.synchronize()
-    if groups:
-        face = gmsh.model.getEntitiesInBoundingBox(-0.1, -0.1, -0.1, 0.1, 1.1, 1.1, dimension - 1)[0][1]
-        for d, tags, name in ((dimension, [1], "Left"), (dimension, [1, 2], "both"), (dimension - 1, [face], "base")):
-            gmsh.model.addPhysicalGroup(d, tags, name=name)
-    if boxes:
-        gmsh.model.mesh.setTransfiniteAutomatic(parts[:1] if boxes == "half" else [])
-    gmsh.model.mesh.generate(dimension)
-    gmsh.write(str(path))
-    gmsh.finalize()
-    return path
+from hmx_material.fem import read_mesh
 
 
 @pytest.mark.parametrize(("version", "binary"), [(2.2, 0), (2.2, 1), (4.1, 0), (4.1, 1)])
@@ -125,70 +88,6 @@ def test_xdmf_from_dolfinx(tmp_path, shape, encoding):
     ):
         centres = mesh.compute_midpoints(domain.mesh, *found), mesh.compute_midpoints(body, *expected)
         np.testing.assert_allclose(*(points.sum(axis=0) for points in centres))
-
-
-ASSEMBLY = """*Heading
-** Two copies of a cube; the second is moved, then turned.
-*Part, name=Cube
-*NODE
-11, 0, 0, 0\n12, 1, 0, 0\n13, 1, 1, 0\n14, 0, 1, 0\n15, 0, 0, 1\n16, 1, 0, 1\n17, 1, 1, 1\n18, 0, 1, 1
-*Element, type=C3D8R, elset=Solid
-5, 11, 12, 13, 14,
-15, 16, 17, 18
-*Nset, nset=Bottom, generate
-11, 14, 1
-*End Part
-*Assembly, name=Assembly
-*Instance, name=A, part=Cube
-*End Instance
-*Instance, name=B, part=Cube
-3, 0, 0
-0, 0, 0, 0, 0, 1, 90
-*End Instance
-*Nset, nset=Corner, instance=B
-17,
-*Elset, elset=_top, internal, instance=B
-5,
-*Surface, type=ELEMENT, name=Top
-_top, S2
-*End Assembly
-"""
-
-
-def test_an_abaqus_assembly(tmp_path):
-    (file := tmp_path / "a.INP").write_text(ASSEMBLY)
-    domain = read_mesh(file)
-    assert [volume(domain), area(domain, "bottom"), area(domain, "a.bottom")] == pytest.approx([2, 2, 1])
-    for entities, centre in (
-        ((3, domain.cells("B")), [-0.5, 3.5, 0.5]),
-        (domain.entities("top"), [-0.5, 3.5, 1]),
-        (domain.entities("corner"), [-1, 4, 1]),
-    ):
-        np.testing.assert_allclose(mesh.compute_midpoints(domain.mesh, *entities), [centre])
-    u = displacement(domain.mesh)
-    assert len(domain.dofs("corner", u.function_space)) == 1
-    clamp = fem.dirichletbc(np.zeros(3), domain.dofs("a.bottom", u.function_space), u.function_space)
-    with pytest.raises(InputError, match=r"one of the mesh's 2 bodies, around \[-0.5, 3.5, 0.5\], is unconstrained"):
-        solve(u, [Material(u, rubber())], [clamp])
-    for text, cause in (
-        (ASSEMBLY + "*Tie, name=glue\n", "TIE"),
-        (ASSEMBLY.replace("C3D8R", "C3D6"), "C3D6"),
-        (ASSEMBLY.replace("18, 0, 1, 1", ""), "node 18 is used but never defined"),
-        (ASSEMBLY[: ASSEMBLY.index("*Instance, name=B")], "truncated"),
-    ):
-        file.write_text(text)
-        with pytest.raises(InputError, match=cause):
-            read_mesh(file)
-
-
-def test_second_order_abaqus_cells(tmp_path):
-    cells = meshio.read(write_msh(tmp_path / "a.msh", groups=False, ElementOrder=2))
-    rows = [(cells.points.tolist(), "*Node"), ((cells.cells_dict["tetra10"] + 1).tolist(), "*Element, type=C3D10")]
-    text = "".join(
-        card + "".join(f"\n{n}, {str(row)[1:-1]}" for n, row in enumerate(table, 1)) + "\n" for table, card in rows
-    )
-    (tmp_path / "a.inp").write_text(text)
-    assert volume(read_mesh(tmp_path / "a.inp")) == pytest.approx(2)
 
 
 @pytest.mark.parametrize(
