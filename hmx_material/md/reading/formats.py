@@ -5,7 +5,8 @@ from pathlib import Path
 from hmx_material.errors import InputError
 from hmx_material.files import PathLike
 from hmx_material.md.reading.delimited import read_delimited
-from hmx_material.md.reading.lammps_log import is_log, read_dump, read_log
+from hmx_material.md.reading.lammps_dump import read_dump
+from hmx_material.md.reading.lammps_log import is_log, read_log
 from hmx_material.md.reading.table import Table
 
 MAX_BYTES = 2**31  # some ten million rows
@@ -25,6 +26,6 @@ def read_tables(path: PathLike) -> list[Table]:
         tables = list(read_log(text)) if is_log(text) else []
         if not tables and text.startswith("LAMMPS ("):
             raise InputError("this log holds no thermo output")
-        return tables or [read_delimited(text)]
+        return tables or list(read_delimited(text))
     except InputError as error:
         raise InputError(f"cannot read {path}: {error}") from None

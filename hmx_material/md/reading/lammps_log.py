@@ -1,4 +1,4 @@
-"""The thermo output in a LAMMPS log or screen file, run by run, and the box in a dump."""
+"""The thermo output in a LAMMPS log or screen file, run by run."""
 
 import re
 from collections.abc import Iterator
@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from hmx_material.md.reading.script import COMMANDS, Script
 from hmx_material.md.reading.table import Table
-from hmx_material.mechanics.tensors import to_voigt
 
 _NUMBER = r"[-+]?+(?:(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?+\d++)?+|nan|inf)"
 _MEMORY = r"(?:Per MPI rank memory|Memory usage per processor)"
@@ -19,16 +19,17 @@ _NOT_A_ROW = r"(?:WARNING|ERROR|Loop time|keywords:|---)"
 # The line that opens a run: a YAML header, a header of one-line output, or the first banner of `multi` output.
 _OPENING = re.compile(
     rf"\n(?:keywords: *\[(?P<yaml>[^\n]*)\]|(?P<step> *Step(?: +[^\s=:]+)+ *)(?=\n{_ROW})|(?P<multi>{_MULTI})"
-    rf"|{_MEMORY}[^\n]*(?:\nWARNING[^\n]*)*+\n(?!{_NOT_A_ROW})(?P<custom> *[A-Za-z][^\n]*))"
+    rf"|{_MEMORY}[^\n]*(?:\nWARNING[^\n]*)*+\n(?!{_NOT_A_ROW})(?P<custom> *[A-Za-z][^\n]*)"
+    r"|[ \t]*run[ \t][^\n]*pre[ \t]+no[^\n]*\n(?P<unprepared> *[A-Za-z][^\n]*)(?=\n *[-+\d]))"
 )
 _CLOSING = re.compile(r"\n(?:Loop time|\.\.\.|LAMMPS \()")
-_MINIMISED = re.compile(r"(?:\n\.\.\.)?\nLoop time[^\n]*(?:\n[^\n]*){0,4}?\nMinimization stats")
-_UNITS = re.compile(r"\n[ \t]*(?:units[ \t]+|Unit style *: *)([a-z]+)\b")
-_BOX = re.compile(r"(orthogonal|triclinic) box|change_box[^\n#]*(triclinic)")
-_COMPUTE = re.compile(r"\n[ \t]*compute[ \t]+(\w+)[ \t]+all[ \t]+pressure[ \t]+(?!NULL)\w+[ \t]*(?=[\n#])")
+# Under `timer off` no line closes a run, so it lasts until the script is seen to go on.
+_GOING_ON = re.compile(rf"\n(?:Minimization stats|Total wall time|[ \t]*(?:print|run|minimize|{COMMANDS})\s)")
+_MINIMISED = re.compile(r"(?:\n\.\.\.)?(?:\nLoop time[^\n]*)?(?:\n[^\n]*){0,4}?\nMinimization stats")
 
 
 def is_log(text: str) -> bool:
+    """Whether it has any line that only LAMMPS's log or screen output has."""
     marks = ("LAMMPS (", "Loop time of", "Per MPI rank", "Memory usage per", "keywords: [", "----- CPU")
     return any(mark in text for mark in marks)
 
@@ -63,54 +64,62 @@ def _multi(body: str) -> Table:
     return _table(names, rows, len(records) - len(rows))
 
 
-def _run(opening: re.Match[str], body: str) -> Table:
-    if opening["multi"]:
-        return _multi(opening["multi"] + body)
-    if opening["yaml"] is None:
-        return _one_line((opening["step"] or opening["custom"]).split(), body)
+def _yaml(keywords: str, body: str) -> Table:
     rows = re.findall(r"\n *- \[([^\n]*)", body)
     whole = [row.rstrip()[:-1].replace(",", " ") for row in rows if row.rstrip().endswith("]")]
-    table = _one_line(re.findall(r"[^\s,'\"]+", opening["yaml"]) or ["Step"], "\n".join(whole))
+    table = _one_line(re.findall(r"[^\s,'\"]+", keywords) or ["Step"], "\n".join(whole))
     return replace(table, dropped=len(rows) - len(table))
+
+
+def _header(opening: re.Match[str]) -> str | None:
+    """Of one-line output."""
+    return opening["step"] or opening["custom"] or opening["unprepared"]
+
+
+def _run(opening: re.Match[str], body: str) -> Table:
+    if header := _header(opening):
+        return _one_line(header.split(), body)
+    return _multi(opening["multi"] + body) if opening["multi"] else _yaml(opening["yaml"], body)
+
+
+def _openings(text: str) -> list[re.Match[str]]:
+    """Every row of `multi` output has a banner, of which only the first opens a run."""
+    openings: list[re.Match[str]] = []
+    previous = None
+    for opening in _OPENING.finditer(text):
+        follows_a_banner = previous and previous["multi"] and opening["multi"]
+        between = text[previous.end() : opening.start()] if previous and follows_a_banner else ""
+        if not follows_a_banner or _CLOSING.search(between) or _GOING_ON.search(between):
+            openings.append(opening)
+        previous = opening
+    return openings
 
 
 def read_log(text: str) -> Iterator[Table]:
     """One table for each run. A run that crashed keeps its whole rows."""
     text, _, unfinished = ("\n" + text).rpartition("\n")  # a last line with no end may stop inside a number
     text += "\n"
-    units, orthogonal, computes, position = None, False, ["thermo_press"], 0
-    while opening := _OPENING.search(text, position):
-        commands = text[position : opening.start()]
-        units = [units, *_UNITS.findall(commands)][-1]
-        computes += _COMPUTE.findall(commands)
-        for box in _BOX.finditer(commands):
-            orthogonal = box[1] == "orthogonal"
-        closing = _CLOSING.search(text, opening.end())
-        position = closing.start() if closing else len(text)
-        later = _OPENING.finditer(text, opening.end(), position)
-        position = next((match.start() for match in later if not (match["multi"] and opening["multi"])), position)
-        table = _run(opening, text[opening.end() : position])
-        yield replace(
-            table,
-            unit_style=units,
-            orthogonal=orthogonal,
-            pressure_computes=(*computes,),
-            dropped=table.dropped + (position == len(text) and unfinished.lstrip(" -[")[:1].isdigit()),
-            minimisation=bool(_MINIMISED.match(text, position)),
-        )
-
-
-def read_dump(text: str) -> Table:
-    """The cell of each frame. A dump gives the cell's bounding box, from which the tilts must be taken off."""
-    rows = []
-    frame = r"ITEM: TIMESTEP\n(\d+)\n.*\n.*\nITEM: BOX BOUNDS(.*)\n((?:.*\n){3})"
-    for step, style, bounds in re.findall(frame, text):
-        numbers = np.array([[*line.split(), 0][:3] for line in bounds.splitlines()], dtype=float)
-        if "abc" in style:  # a general triclinic box gives its edges, which the log's frame turns onto the axes
-            rows.append([int(step), *to_voigt(np.linalg.cholesky(numbers @ numbers.T).T, "lammps")])
-        else:
-            low, high, (xy, xz, yz) = numbers.T
-            overhang = np.array([np.ptp([0, xy, xz, xy + xz]), abs(yz), 0])
-            rows.append([int(step), *(high - low - overhang), xy, xz, yz])
-    names = ["Step", "Lx", "Ly", "Lz", "Xy", "Xz", "Yz"]
-    return Table(names, pd.DataFrame(np.reshape(rows, (-1, 7))), from_lammps=True)
+    is_cut_in_a_row = unfinished.lstrip(" -[")[:1].isdigit()
+    openings = _openings(text)
+    ends = [*(opening.start() for opening in openings), len(text)]
+    script = Script()
+    commands = text[: ends[0]]
+    for opening, end in zip(openings, ends[1:], strict=True):
+        span = text[opening.end() : end] + "\n"
+        header = _header(opening)
+        # With `pre no`, nothing but its header again may announce a run.
+        parts = re.split(rf"\n{re.escape(header)}(?=\n)", span) if header else [span]
+        for part in parts:
+            script = script.after(commands)
+            closing = _CLOSING.search(part) or _GOING_ON.search(part)
+            length = closing.start() if closing else len(part)
+            commands = part[length:]
+            table = _run(opening, part[:length])
+            is_last = not closing and end == len(text) and part is parts[-1]
+            yield replace(
+                table,
+                is_a_run=True,
+                script=script,
+                dropped=table.dropped + (is_last and is_cut_in_a_row),
+                minimisation=bool(_MINIMISED.match(commands)),
+            )

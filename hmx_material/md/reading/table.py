@@ -1,12 +1,13 @@
 """Named columns from a file, before anything is known of their meaning."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from hmx_material.arrays import Array
 from hmx_material.errors import InputError
+from hmx_material.md.reading.script import Script
 
 _BLANKS = ["", "nan", "-nan", "n/a", "#n/a", "na", "-", "#div/0!", "#num!", "#value!", "#ref!"]
 
@@ -18,14 +19,15 @@ class Table:
     names: list[str]
     cells: pd.DataFrame
     from_lammps: bool = False
-    unit_style: str | None = None  # the log's `units`
-    orthogonal: bool = False  # the log shows that the box has no tilt
-    pressure_computes: tuple[str, ...] = ()
+    is_a_run: bool = False
+    script: Script = field(default_factory=Script)
     dropped: int = 0  # rows that were cut short or garbled, or that are not data
     minimisation: bool = False
+    may_end_in_a_number: bool = False  # its very last cell may have lost digits
 
     @property
     def has_header(self) -> bool:
+        """Without one, the names are the positions, from 1."""
         return not all(map(str.isdigit, self.names))
 
     def __len__(self) -> int:
