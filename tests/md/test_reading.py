@@ -210,6 +210,36 @@ def test_a_csv_as_people_save_it(read, name):
     assert_is_the_path(read(SPREADSHEETS[name]))
 
 
+def test_notes_above_a_short_table_do_not_choose_its_separator(read):
+    notes = "Sample: HMX, run 7, by hand\nCuts: 1, 2, 3\n" * 8
+    assert_is_the_path(read(notes + joined(ROWS[:4], "\t")), slice(3))
+
+
+@pytest.mark.parametrize(
+    ("above", "whole"),
+    [("2400", "5100"), ("2.5e-12", "3.5e-12"), ("1200.25", "1300.75"), ("0.123456789", "0.223456789")],
+)
+def test_a_table_cut_inside_its_last_number_gives_no_wrong_value(read, above, whole):
+    text = joined([NAMES[1:], [*"999", *"0" * 8, above]]) + ",".join([*"899", *"0" * 8, whole])
+    assert not read(text, units="GPa").notes
+    for lost in range(1, len(whole) + 1):
+        with warnings.catch_warnings(action="ignore"):
+            path = read(text[:-lost], units="GPa")
+        assert path.notes if len(path) == 1 else -path.cauchy[1, 1, 2] == pytest.approx(float(whole), rel=1e-3)
+
+
+@pytest.mark.parametrize(("separator", "mark"), [(",", ""), (" ", "# ")])
+def test_a_table_appended_to_with_other_columns(read, separator, mark):
+    first, header = mark + joined(ROWS[:5], separator), mark + joined([ROWS[0]], separator)
+    turned = [["7", *row[::-1]] for row in ROWS[5:]]
+    assert_is_the_path(read(first + mark + joined([["t", *ROWS[0][::-1]], *turned], separator)))
+    with warnings.catch_warnings(action="ignore"):
+        assert_is_the_path(read(first + "# went on\n" + header + joined(ROWS[5:], separator)))
+    with pytest.warns(UserWarning, match="left out run 2"):
+        other = first + header.replace("sigma", "other") + joined(ROWS[5:], separator)
+        assert_is_the_path(read(other), slice(4))
+
+
 def test_green_strain_with_second_piola_stress(read):
     path = read(joined(csv_rows(E=(PATH.F.mT @ PATH.F - I) / 2, S=np.linalg.solve(PATH.F, PATH.piola))))
     R = PATH.F @ np.linalg.inv(path.F)
