@@ -19,7 +19,7 @@ def area(domain, name):
     )
 
 
-def write_msh(path, *, dimension=3, groups=True, boxes=False, partitions=0, base="base", **options):
+def write_msh(path, *, dimension=3, groups=True, boxes=False, partitions=0, base="base", sign=1, **options):
     """Two unit blocks side by side."""
     gmsh.initialize(readConfigFiles=False, interruptible=False)
     for name, value in (
@@ -34,7 +34,11 @@ def write_msh(path, *, dimension=3, groups=True, boxes=False, partitions=0, base
     occ.synchronize()
     if groups:
         face = gmsh.model.getEntitiesInBoundingBox(-0.1, -0.1, -0.1, 0.1, 1.1, 1.1, dimension - 1)[0][1]
-        for d, tags, name in ((dimension, [1], "Left"), (dimension, [1, 2], "both"), (dimension - 1, [face], base)):
+        for d, tags, name in (
+            (dimension, [1], "Left"),
+            (dimension, [1, 2], "both"),
+            (dimension - 1, [sign * face], base),
+        ):
             gmsh.model.addPhysicalGroup(d, tags, name=name)
     if boxes:
         gmsh.model.mesh.setTransfiniteAutomatic(parts[:1] if boxes == "half" else [])

@@ -11,7 +11,7 @@ from hmx_material.fem.meshes.domain import Domain
 from hmx_material.fem.meshes.names import listed
 from hmx_material.fem.parallel import anywhere, total
 
-_GRAIN_WORDS = re.compile("grain|poly|feature|crystal|material", re.IGNORECASE)
+_GRAIN_WORDS = re.compile("(?i:grain|poly|feature|crystal)|^material=")  # the last is DAMASK's
 
 
 def _labels(domain: Domain, names: list[str]) -> Indices | None:

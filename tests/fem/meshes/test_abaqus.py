@@ -193,6 +193,9 @@ def test_plane_stress_is_solved_in_plane_strain_only_on_request(read):
     with pytest.raises(InputError, match="CPS4R elements are for plane stress"):
         read(square)
     assert volume(read(square, plane_strain=True)) == pytest.approx(1)
+    with pytest.raises(InputError, match="CAX4R elements are axisymmetric"):
+        read(square.replace("CPS", "CAX"), plane_strain=True)
+    assert area(read(f"{BAR}*Element, type=CAX4P, elset=end\n9, 1, 4, 10, 7\n"), "end") == pytest.approx(1)
 
 
 @pytest.mark.parametrize(("boxes", "order"), [(True, 1), (True, 2), (False, 2)])

@@ -69,6 +69,15 @@ def test_what_vtk_writes_of_each_order(tmp_path, suffix, boxes, order):
     assert suffix == "e" or centres(domain, "tag=7")[:, 0].max() < 1
 
 
+def add_side_set(path, side):
+    with netCDF4.Dataset(path, "a") as file:
+        file["eb_prop1"][:] = 1
+        for dimension in ("num_side_sets", "num_side_ss1"):
+            file.createDimension(dimension, 1)
+        for name, value in (("ss_prop1", 5), ("ss_status", 1), ("elem_ss1", 1), ("side_ss1", side)):
+            file.createVariable(name, "i4", "num_side_ss1" if name.endswith("ss1") else "num_side_sets")[:] = value
+
+
 @pytest.mark.parametrize("shape", ["hexahedron", "tetra"])
 def test_exodus_side_sets_are_the_faces_that_vtk_finds(tmp_path, shape):
     cube = bricks((1, 1, 1))
@@ -76,12 +85,7 @@ def test_exodus_side_sets_are_the_faces_that_vtk_finds(tmp_path, shape):
     for side in range(1, 7 if shape == "hexahedron" else 5):
         path = tmp_path / f"{side}.exo"
         meshio.write(path, meshio.Mesh(cube.points, [(shape, cells)], point_sets={"tip": np.array([1])}), "exodus")
-        with netCDF4.Dataset(path, "a") as file:
-            file["eb_prop1"][:] = 1
-            for dimension in ("num_side_sets", "num_side_ss1"):
-                file.createDimension(dimension, 1)
-            for name, value in (("ss_prop1", 5), ("ss_status", 1), ("elem_ss1", 1), ("side_ss1", side)):
-                file.createVariable(name, "i4", "num_side_ss1" if name.endswith("ss1") else "num_side_sets")[:] = value
+        add_side_set(path, side)
         reader = pyvista.get_reader(path)
         reader.side_sets.enable_all_arrays()
         reader.reader.SetAllArrayStatus(reader.reader.SIDE_SET, 1)
@@ -192,3 +196,32 @@ def test_other_peoples_voxel_grids(samples):
     assert len(dream.cell_names("phase*")) == 2 and len(dream.orientations) == len(dream.cells("all"))
     with pytest.raises(InputError, match="BEX_HEX"):
         read_mesh(samples / "meshes/cube_with_sidesets.e")
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_the_groups_of_gmsh_2_belong_to_elements(tmp_path, binary):
+    grid = bricks(**{"gmsh:physical": [4, 6], "gmsh:geometrical": [1, 1]})
+    meshio.write(tmp_path / "a.msh", grid, "gmsh22", binary=binary)
+    np.testing.assert_allclose(centres(read_mesh(tmp_path / "a.msh"), "volume6"), [[1.5, 0.5, 0.5]])
+
+
+@pytest.mark.parametrize("version", [2.2, 4.1])
+def test_an_entity_that_is_turned_over_stays_in_its_group(tmp_path, version):
+    domain = read_mesh(write_msh(tmp_path / "a.msh", sign=-1, dimension=2, MshFileVersion=version))
+    assert area(domain, "base") == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("element", "side"), [("QUAD4", 1), ("SHELL4", 3)])
+def test_the_edges_of_an_exodus_shell_follow_its_two_faces(tmp_path, element, side):
+    square = meshio.Mesh(bricks((1, 1, 1)).points[:4], [("quad", [[0, 1, 3, 2]])])
+    meshio.write(path := tmp_path / "a.e", square, "exodus")
+    add_side_set(path, side)
+    with netCDF4.Dataset(path, "a") as file:
+        file["connect1"].elem_type = element
+    domain = read_mesh(path)
+    np.testing.assert_allclose(mesh.compute_midpoints(domain.mesh, *domain.entities("sideset5")), [[0.5, 0, 0]])
+
+
+def test_vtks_bookkeeping_is_no_region(tmp_path):
+    pyvista.from_meshio(bricks((3, 1, 1))).extract_cells([0, 1]).save(tmp_path / "a.vtu")
+    assert not read_mesh(tmp_path / "a.vtu").cell_sets

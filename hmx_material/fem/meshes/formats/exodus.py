@@ -50,6 +50,12 @@ def _block(variable: Any) -> Block:
     return Block(kind, _from_one(variable)[:, _TO_VTK[: kind.nodes]] if shape == "hexahedron" else _from_one(variable))
 
 
+def _is_shell(variable: Any, dimension: int) -> bool:
+    """A shell's first two sides are its top and bottom, and its edges follow."""
+    name = variable.getncattr("elem_type").strip().upper()
+    return "SHELL" in name or (name.startswith("TRI") and dimension == 3)
+
+
 def _faces(cells: Indices, kind: Kind, elements: Indices, sides: Indices, name: str) -> Indices:
     table = np.array(_SIDES[kind.shape])
     if (elements < 0).any() or (sides < 0).any() or (sides >= len(table)).any() or (cells[elements] < 0).any():
@@ -77,17 +83,20 @@ def read_exodus(path: Path) -> MeshFile:
         )
         file = MeshFile(np.array(rows, dtype=float).T, [], may_hold_shells=True)
         count = 0
+        first_sides = []
         for name, index in _named(variables, "eb", "block", "connect"):
             file.blocks.append(block := _block(variables[f"connect{index}"]))
             _add(file.element_sets, name, count + np.arange(len(block.nodes)))
             count += len(block.nodes)
+            first_sides.append(np.full(len(block.nodes), 2 * _is_shell(variables[f"connect{index}"], len(rows))))
         if count != dataset.dimensions["num_elem"].size:
             raise InputError("some of its elements are in no block of plain elements")
         for name, index in _named(variables, "ns", "nodeset", "node_ns"):
             _add(file.node_sets, name, _from_one(variables[f"node_ns{index}"]))
         kind = kind_of_cells(block.kind for block in file.blocks)
         cells = cells_by_element(file.blocks, kind)
+        first_side = np.concatenate(first_sides)
         for name, index in _named(variables, "ss", "sideset", "elem_ss"):
             elements, sides = (_from_one(variables[f"{array}_ss{index}"]) for array in ("elem", "side"))
-            _add(file.face_sets, name, _faces(cells, kind, elements, sides, name))
+            _add(file.face_sets, name, _faces(cells, kind, elements, sides - first_side[elements], name))
     return file

@@ -1,9 +1,10 @@
 """gmsh files of version 2.2 or 4.1, text or binary, whole or partitioned, and Neper's, which add sections to them."""
 
 import codecs
+import io
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ from hmx_material.arrays import Indices
 from hmx_material.errors import InputError
 from hmx_material.extras import explaining_missing_packages
 from hmx_material.fem.dolfinx_internals import order_from_gmsh, order_from_vtk
-from hmx_material.fem.meshes.contents import Block, MeshFile, Numbering, joined, row_keys
+from hmx_material.fem.meshes.contents import Block, MeshFile, Numbering, groups, joined, row_keys
 from hmx_material.fem.meshes.formats import neper
 from hmx_material.fem.meshes.kinds import Kind, kind_of, kind_of_cells
 
@@ -95,19 +96,48 @@ def _opened(content: bytes) -> Iterator[Any]:
             gmsh.finalize()
 
 
-def _pieces(model: Any) -> Iterator[_Piece]:
+def _group_of_each_element(model: Any, elements: bytes, is_binary: bool) -> Callable[[Indices], Indices]:
+    """From labels to physical groups, by the $Elements of version 2.2. gmsh itself keeps groups only for entities."""
+    rows = elements.partition(b"\n")[2]
+    if is_binary:
+        numbers = np.frombuffer(rows, np.int32, len(rows) // 4)
+        tables = []
+        while len(numbers):
+            kind, count, tags = numbers[:3].tolist()
+            width = 1 + tags + model.mesh.getElementProperties(kind)[3]
+            tables.append(numbers[3 : 3 + count * width].reshape(count, width)[:, :2] * [1, tags > 0])
+            numbers = numbers[3 + count * width :]
+        labels, physical = np.concatenate(tables).T
+    else:
+        labels, tag_counts, physical = np.loadtxt(io.BytesIO(rows), np.int64, usecols=(0, 2, 3), ndmin=2, unpack=True)
+        physical = physical * (tag_counts > 0)
+    row_of = Numbering(labels, "element")
+    return lambda wanted: np.abs(physical[row_of(wanted)])
+
+
+def _pieces(model: Any, sections: dict[str, bytes]) -> Iterator[_Piece]:
     """Of the highest dimension first. It goes by entities, since gmsh searches them all for each group."""
+    version, binary = sections["MeshFormat"].split()[:2]
+    group_of = _group_of_each_element(model, sections["Elements"], binary != b"0") if version[:1] == b"2" else None
     for dimension, tag in sorted(model.getEntities(), key=lambda entity: -entity[0]):
         parent_dimension, parent = model.getParent(dimension, tag)
         if parent_dimension > dimension:  # a cut between partitions
             continue
-        tags = model.getPhysicalGroupsForEntity(dimension, tag)
-        groups = [model.getPhysicalName(dimension, group) or f"{_UNNAMED[dimension]}{group}" for group in tags]
+        entity = tag if parent < 0 else parent
+        names = {
+            group: model.getPhysicalName(dimension, group) or f"{_UNNAMED[dimension]}{group}"
+            for group in np.abs(model.getPhysicalGroupsForEntity(dimension, tag)).tolist()  # a sign only turns it over
+        }
         for number, labels, nodes in zip(*model.mesh.getElements(dimension, tag), strict=True):
             name, _, _, count, _, _ = model.mesh.getElementProperties(number)
             kind = kind_of(_SHAPES.get(name.split()[0]), count, name)
+            labels = labels.astype(np.int64)
             rows = nodes.astype(np.int64).reshape(-1, count)
-            yield _Piece(kind, labels.astype(np.int64), rows, tag if parent < 0 else parent, groups)
+            if group_of is None:
+                yield _Piece(kind, labels, rows, entity, list(names.values()))
+                continue
+            for group, members in groups(group_of(labels)):
+                yield _Piece(kind, labels[members], rows[members], entity, [names[group]] if group else [])
 
 
 def _in_vtks_order(kind: Kind, nodes: Indices) -> Indices:
@@ -124,7 +154,7 @@ def read_msh(path: Path) -> MeshFile:
         raise InputError("it does not start with $MeshFormat, as a gmsh mesh does")
     sections = _sections(content)
     with _opened(_for_gmsh(sections)) as model:
-        pieces = list(_pieces(model))
+        pieces = list(_pieces(model, sections))
         node_labels, points, _ = model.mesh.getNodes()
     node_of = Numbering(node_labels.astype(np.int64), "node")
     kind = kind_of_cells(piece.kind for piece in pieces)

@@ -64,9 +64,11 @@ def contents_of(grid: Any) -> MeshFile:
     element_sets: dict[str, Indices] = {}
     node_sets: dict[str, Indices] = {}
     for name, values in grid.cell_data.items():
-        element_sets |= tagged_sets(name, np.asarray(values)[np.concatenate(order)])
+        if not name.startswith("vtk"):  # such as vtkOriginalCellIds, which is VTK's own bookkeeping
+            element_sets |= tagged_sets(name, np.asarray(values)[np.concatenate(order)])
     for name, values in grid.point_data.items():
-        node_sets |= tagged_sets(name, np.asarray(values))
+        if not name.startswith("vtk"):
+            node_sets |= tagged_sets(name, np.asarray(values))
     return MeshFile(np.array(grid.points, dtype=float), blocks, element_sets, node_sets)
 
 

@@ -18,7 +18,7 @@ _SOLIDS = {4: "tetrahedron", 10: "tetrahedron", 8: "hexahedron", 20: "hexahedron
 _FACES = {3: "triangle", 6: "triangle", 4: "quadrilateral", 8: "quadrilateral", 9: "quadrilateral"}
 _LINES = {2: "interval", 3: "interval"}
 # Letters after the count of nodes choose a formulation. Meshers mark boundaries with the last two families.
-_FAMILIES = {"D?C3D": _SOLIDS, "CPE|CPS|DC2D": _FACES, "M3D|R3D|S|STRI": _FACES, "T[23]D|R2D": _LINES}
+_FAMILIES = {"D?C3D": _SOLIDS, "CPE|CPS|DC2D": _FACES, "M3D|R3D|S|STRI|CAX": _FACES, "T[23]D|R2D": _LINES}
 
 
 class Labelled(NamedTuple):
@@ -60,7 +60,7 @@ def element_kind(card: Card) -> Kind:
     if beam := re.fullmatch("B[23]([12])H?", name):
         return Kind("interval", int(beam[1]) + 1)
     for family, shapes in _FAMILIES.items():
-        if match := re.fullmatch(rf"(?:{family})(\d+)[A-Z]*", name):
+        if match := re.fullmatch(rf"(?:{family})(\d+)(?:[A-Z]*|R5)", name):
             return kind_of(shapes.get(int(match[1])), int(match[1]), name)
     raise unsupported(name)
 

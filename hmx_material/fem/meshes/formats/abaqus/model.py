@@ -185,6 +185,9 @@ def read_abaqus(path: Path) -> MeshFile:
     ends = [*(scope.offsets["elset"] for scope in scopes.values()), len(elements.is_cell)]
     wholes = {name: np.arange(*ends[index : index + 2]) for index, name in enumerate(scopes) if name}
     types = [card["type"].upper() for body in outline.bodies for card in body.having("element")]
+    for name in types:
+        if name.startswith("CAX") and elements.dimension == 2:  # beside solids, it is only meshio's name for a face
+            raise InputError(f"its {name} elements are axisymmetric, which is not supported")
     return MeshFile(
         points=np.concatenate(geometry.points),
         blocks=geometry.blocks,
