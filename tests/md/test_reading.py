@@ -200,6 +200,8 @@ SPREADSHEETS = {
     "another order, and labels": joined([["label", *row[::-1]] for row in ROWS]),
     "a row of units": joined([[n.removesuffix(" (GPa)") for n in ROWS[0]], ["-"] * 9 + ["GPa"] * 9, *ROWS[1:]]),
     "an empty row of units": joined([ROWS[0], ["-"] * 18, *ROWS[1:]]),
+    "a header as NumPy writes it": "# " + " ".join(ROWS[0]) + "\n" + joined(ROWS[1:], "\t"),
+    "a tab after the #": "#\t" + joined(ROWS, "\t"),
     "no last line end": joined(ROWS).strip(),
     "first Piola": joined(csv_rows(F=PATH.F, P=PATH.piola)),
 }
@@ -272,6 +274,7 @@ def test_blank_and_non_finite_rows_are_reported(read):
         (joined(ROWS).replace("F32", "F33"), "F32 are missing"),
         (joined([[*row, row[0]] for row in ROWS]), "more than one column"),
         (joined(ROWS).encode("utf-16"), "UTF-8"),
+        (joined([ROWS[0], *(["1", *row] for row in ROWS[1:])]), "18 names and its rows 19 fields"),
         (joined(ROWS[:1]), "no rows"),
         ("", "no rows"),
     ],

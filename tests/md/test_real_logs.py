@@ -118,3 +118,22 @@ def test_a_barostat_and_a_changed_box_are_loads(run):
     log = run(f"{CELL}{STYLE}{RELAX}change_box all x scale 0.98 remap\nminimize 0 0 5 5\n")
     with warnings.catch_warnings(action="ignore"):
         np.testing.assert_allclose(read_path(log, relaxed_only=True).F[:, 0, 0], [1, 0.98], atol=1e-6)
+
+
+@pytest.mark.parametrize("setup", ["", "change_box all triclinic xy final 0\n"])
+def test_what_only_sets_up_or_couples_is_no_load(run, setup):
+    relax = RELAX.replace("iso 0 0 0.1", "x 0 0 0.1 y 0 0 0.1 couple xy").replace("run 50", "run 500")
+    log = run(f"{CELL}{setup}{STYLE}{relax.replace('ptemp', 'z 0 0 0.1 drag 2 ptemp')}{SQUEEZE}run 20\n")
+    with pytest.warns(UserWarning, match="left out the equilibration"):
+        np.testing.assert_allclose(read_path(log).F[-1], np.diag([0.99, 1, 1]), atol=1e-6)
+    with pytest.raises(InputError, match="run 1 seems to be an equilibration"):
+        read_path(log.with_name("screen"))
+
+
+@pytest.mark.parametrize("before", ["", "run 0\n"])
+def test_a_loop_of_strains_needs_its_unstrained_box(run, before):
+    log = run(CELL + before + STYLE + "change_box all x scale 0.99 remap\nminimize 0 0 5 5\n" * 3)
+    with pytest.raises(InputError, match="already strained .* `reference`"):
+        read_path(log)
+    with warnings.catch_warnings(action="ignore"):
+        assert read_path(log, reference=[15.78] * 3 + [0] * 3).F[-1, 0, 0] == pytest.approx(0.99**3)

@@ -23,9 +23,10 @@ _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+]?(nan|in
 _COMMENT = r"[ \t]*#(?![A-Z/0]+[!?,;\t])"  # but a spreadsheet's #N/A or #DIV/0! is a cell
 _PREAMBLE = 500  # lines in which the data must start
 _LAMMPS_TITLES = ("# Time-averaged data", "# Fix print output")
+_LINE_OF_TEXT = r"\n(?:[ \t]*+#[^\n]*+|(?:[^\n\d]++|(?<=[\w\[])\d)*+)(?=\n)"  # a comment, or with no number in it
 _LINES_OF_TEXT = re.compile(
-    r"(?:\n(?:[ \t]*+#[^\n]*+|(?:[^\n\d]++|(?<=[\w\[])\d)*+)(?=\n))++"
-)  # with no number in them
+    f"{_LINE_OF_TEXT}(?:{_LINE_OF_TEXT})*+"
+)  # a search is quick only if it opens with a literal
 _DIGITS = re.compile(r"\W*(?P<whole>\d*)(?P<fraction>[.,]\d*)?(?P<exponent>[eE][-+]?\d*)?")
 
 
@@ -45,9 +46,16 @@ def _count_numbers(line: str, separator: str) -> int:
     return 0 if re.match(_COMMENT, line) else sum(bool(_NUMBER.fullmatch(f)) for f in _fields(line, separator))
 
 
+def _names(line: str, separator: str, width: int) -> list[str]:
+    """After a #, the names may be set apart by spaces, whatever the rows are."""
+    names = _fields(line.lstrip("# "), separator)
+    spaced = _fields(line.lstrip("# \t"), " ")
+    return spaced if line.startswith("#") and len(names) != width == len(spaced) else names
+
+
 def _header(lines: list[str], separator: str, width: int) -> list[str]:
     """The column names in the lines above the data, each with its unit if a row of units follows it."""
-    rows = [_fields(line.lstrip("# "), separator) for line in lines]
+    rows = [_names(line, separator, width) for line in lines]
     least = width if separator == " " else width / 2  # with no mark for a gap, a short header cannot be placed
     rows = [(row + [""] * width)[:width] for row in rows if least <= sum(map(bool, row)) <= width]
     if not rows:
@@ -62,7 +70,7 @@ def _header(lines: list[str], separator: str, width: int) -> list[str]:
 
 
 def _layout(text: str) -> _Layout:
-    lines = [line[:20_000] for line in text.split("\n", _PREAMBLE)[:_PREAMBLE]]
+    lines = [line[:20_000] for line in text[: 20_000 * _PREAMBLE].split("\n", _PREAMBLE)[:_PREAMBLE]]
     counts = {separator: [_count_numbers(line, separator) for line in lines] for separator in _SEPARATORS}
     separator = max(_SEPARATORS, key=lambda separator: sum(counts[separator]))
     most = max(counts[separator])
@@ -75,7 +83,15 @@ def _layout(text: str) -> _Layout:
     if separator == "\t" and is_also_spaced:
         separator = " "
         width = len(lines[start].split())
-    return _Layout(separator, start, _header(lines[:start], separator, width))
+    names = _header(lines[:start], separator, width)
+    longest = max((len(_names(line, separator, width)) for line in lines[:start]), default=0)
+    first_row = _fields(lines[start], separator)
+    if not names[-1] and longest == len(first_row) - 1 and _NUMBER.fullmatch(first_row[-1]):
+        raise InputError(
+            f"its header has {longest} names and its rows {longest + 1} fields, as when rows are numbered. "
+            "Name the first column or the last, whichever has no name"
+        )
+    return _Layout(separator, start, names)
 
 
 def _cells(text: str, layout: _Layout) -> pd.DataFrame:

@@ -28,15 +28,18 @@ def averaged_over_a_flip(box: Array) -> Indices:
     shape = np.concatenate([shape, [_two_rows_on(shape[-3], shape[-2])]])  # so that the last row has two neighbours
     flips = np.abs(shape[2:] - shape[:-2]) > 0.5  # between each row's neighbours
     rows = 1 + np.flatnonzero(flips.any(axis=(1, 2)))
-    first, second = shape[rows] - shape[rows - 1], shape[rows + 1] - shape[rows]
+    first = shape[rows] - shape[rows - 1]
+    second = shape[rows + 1] - shape[rows]
     is_apart = np.minimum(_fraction(first), _fraction(second)) > _fraction(first + second) + 1e-3
     return rows[(is_apart & flips[rows - 1]).any(axis=(1, 2))]
 
 
 def without_flips(box: Array) -> Array:
+    """The boxes that the cell would have had if LAMMPS had never flipped it."""
     shape = _shape(box)
     flips = np.flatnonzero((np.abs(np.diff(shape, axis=0)) > 0.5).any(axis=(1, 2))) + 1
-    box, basis = box.copy(), I
+    box = box.copy()
+    basis = I
     for start, stop in zip(flips, [*flips[1:], len(box)], strict=False):
         basis = np.linalg.solve(shape[start], shape[start - 1]).round() @ basis
         box[start:stop] = box[start:stop] @ basis

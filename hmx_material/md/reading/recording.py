@@ -149,7 +149,9 @@ def recording_of(table: Table, hints: Hints) -> Recording:
     is_the_authors = hints.columns is None and table.names[1:4] == _AUTHORS
     strain, strain_names = _strain_columns(table, columns)
     symbol = _stress_symbol(columns, strain, hints)
-    stress = hints.stress or ("cauchy" if is_the_authors else _stress_kind(table, columns, strain, symbol))
+    stress = hints.stress or _stress_kind(
+        table, columns, strain, "sigma" if is_the_authors and symbol == "s" else symbol
+    )
     stress_names = _names(columns, symbol, full=stress == "first-piola")
     names = strain_names + stress_names
 

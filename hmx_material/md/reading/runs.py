@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
+from hmx_material.arrays import Array
 from hmx_material.errors import InputError
 from hmx_material.md.reading.recording import Hints, MissingColumnsError, Recording, recording_of
 from hmx_material.md.reading.table import Table
 
 THERMO_STYLE = "thermo_style custom step lx ly lz xy xz yz pxx pyy pzz pxy pxz pyz"
+_LEAST_RELAXATION = 1e-3  # a change of the box's lengths that would matter to F
 
 
 @dataclass
@@ -67,6 +71,31 @@ def _from_the_first_load(runs: Runs, first: int, notes: list[str]) -> dict[int, 
     return chosen
 
 
+def _final_stress(recording: Recording) -> Array:
+    return recording.stresses[len(recording.stresses) // 2 :].mean(axis=0)
+
+
+def _check_first_box(runs: Runs, chosen: dict[int, Recording]) -> None:
+    """F is measured from the first box. Where the commands leave it open whether that is at rest, the stress tells."""
+    (number, first), *later = chosen.items()
+    if not later or first.strain_kind != "box" or not len(first.stresses):
+        return
+    next_number, following = later[0]
+    left = np.linalg.norm(_final_stress(first))
+    if runs.tables[number].script.box_was_changed and runs.tables[next_number].script.box_was_changed:
+        if len(following.stresses) and left > np.linalg.norm(_final_stress(following) - _final_stress(first)) / 2:
+            raise InputError(
+                f"`change_box` has already strained run {number}, the first with the columns. Give the unstrained box "
+                "as `reference`"
+            )
+    elif not any(table.script.loads for table in runs.tables.values()):
+        has_moved = np.abs(first.strains[-1, :3] - first.strains[0, :3]) > _LEAST_RELAXATION * first.strains[0, :3]
+        if has_moved.any() and left < np.linalg.norm(first.stresses[0]) / 2:
+            raise InputError(
+                f"run {number} seems to be an equilibration, since its stress falls; choose among the `runs`"
+            )
+
+
 def default_choice(runs: Runs, notes: list[str], *, has_reference: bool) -> dict[int, Recording]:
     """All that have the columns, from the first that deforms the box. Adds to the `notes` what is left out."""
     loading = [number for number, table in runs.tables.items() if table.script.loads]
@@ -89,4 +118,6 @@ def default_choice(runs: Runs, notes: list[str], *, has_reference: bool) -> dict
             )
     if all(script.only_equilibrates and chosen[number].strain_kind == "box" for number, script in scripts.items()):
         raise InputError("it is an equilibration: no run deforms the box. To read it all the same, name its `runs`")
+    if not has_reference:
+        _check_first_box(runs, chosen)
     return chosen

@@ -54,11 +54,13 @@ class Script:
     _fixes: dict[str, list[str]] = field(default_factory=dict)  # the style and arguments of each
     _restarts: dict[str, _Restart] = field(default_factory=dict)  # the files that this log wrote
     _simulations: int = 0
+    _runs: int = 0
 
     @property
     def loads(self) -> bool:
         """Whether the run is known to deform the box on purpose."""
-        return self.box_was_changed or any(
+        is_strained = self.box_was_changed and self._runs > 1  # before the first run, it is being set up
+        return is_strained or any(
             _DEFORMING.fullmatch(style) or (_BAROSTAT.fullmatch(style) and self._presses(style, arguments))
             for style, *arguments in self._fixes.values()
         )
@@ -71,7 +73,11 @@ class Script:
 
     def _presses(self, style: str, arguments: list[str]) -> bool:
         count = 1 if "box/relax" in style else 2
-        starts = [index + 1 for index, word in enumerate(arguments) if word in _AXES | {"iso", "aniso", "tri"}]
+        starts = [
+            index + 1
+            for index, word in enumerate(arguments)
+            if word in _AXES | {"iso", "aniso", "tri"} and arguments[index - 1] != "couple"
+        ]
         in_gpa = UNIT_STYLES.get(self.units or "", UNIT_STYLES["metal"])
         with suppress(ValueError):
             return any(abs(float(word)) * in_gpa > _AMBIENT for at in starts for word in arguments[at : at + count])
@@ -81,6 +87,7 @@ class Script:
         """The settings once the part of a log between two runs has passed."""
         script = copy(self)  # so no field may be changed in place
         script.box_was_changed = False
+        script._runs += 1
         for event in _EVENT.finditer(text):
             if event["command"] and "$" not in event["arguments"]:  # which is echoed again, with the values put in
                 script._obey(event["command"], event["arguments"].split())
@@ -127,7 +134,9 @@ class Script:
     def _obey(self, command: str, words: list[str]) -> None:
         match command, words:
             case "clear", []:
-                vars(self).update(vars(Script(_restarts=self._restarts, _simulations=self._simulations)))
+                vars(self).update(
+                    vars(Script(_restarts=self._restarts, _simulations=self._simulations, _runs=self._runs))
+                )
                 self._begin_simulation()
             case "units", [style]:
                 self.units = style
