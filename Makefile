@@ -2,7 +2,7 @@ CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 export PATH := $(CURDIR)/.conda/bin:$(PATH)
 BIN := .conda/bin
 
-.PHONY: demo test bench lammps env
+.PHONY: demo test test-floors bench lammps env
 
 demo: env
 	$(BIN)/hmx demo pore --out results/pore --overwrite
@@ -12,6 +12,10 @@ test: env
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/python -m pytest
+
+# The core, at the oldest releases that pyproject.toml admits.
+test-floors: .conda-floors/.built
+	.conda-floors/bin/python -m pytest $(addprefix tests/,mechanics kernel/test_points.py model md)
 
 bench: env .conda-peers/.built
 	.conda-peers/bin/python -m benchmarks $(ONLY)
@@ -42,4 +46,10 @@ endef
 .conda-peers/.built: benchmarks/requirements.txt .conda/.built
 	$(BIN)/python -m venv --clear --system-site-packages .conda-peers
 	.conda-peers/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+.conda-floors/.built: .conda/.installed
+	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python .conda-floors
+	$(BIN)/uv pip install --quiet --python .conda-floors --resolution lowest-direct --editable ".[validate]"
+	.conda-floors/bin/python -m pip install --quiet pytest hypothesis
 	touch $@

@@ -10,7 +10,7 @@ dependencies:
   - petsc4py
   - libblas=*=*openblas
   - h5py=*=mpi_mpich*
-  - numba
+  - numba<0.69
   - scipy
   - pandas
   - pytorch-cpu
@@ -30,7 +30,10 @@ dependencies:
   - jinja2
   - pip
   - hatchling
-  - meshio  # writes meshes for the tests
+  - meshio
+  - netcdf4
+  - pyyaml
+  - uv  # builds the environment of the oldest supported releases
   - pytest
   - hypothesis
   - ruff

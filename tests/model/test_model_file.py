@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from safetensors import safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 from support import ROOT, cli, near_identity
 
 import hmx_material as hmx
@@ -45,7 +45,7 @@ def test_damage_is_named(file):
 
 def test_foreign_newer_and_missing_files_are_named(file):
     with safe_open(file, "numpy") as opened:
-        arrays, metadata = opened.get_tensors(), opened.metadata()
+        arrays, metadata = load_file(file), opened.metadata()
     for changed, cause in ((None, "but not an hmx-material model"), (metadata | {"format_version": "2"}, "newer")):
         save_file(arrays, file, changed)
         with pytest.raises(hmx.InputError, match=cause):
