@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hmx_material.mechanics.tensors import voigt_indices
-from hmx_material.model.network import InputMap
+from hmx_material.model.inputs import INPUT_MAPS, InputName
 
 Energy: TypeAlias = Callable[[Tensor], Tensor]  # (points, 3, 3) to (points,)
 
@@ -15,6 +15,7 @@ _ROWS, _COLUMNS = (indices.tolist() for indices in voigt_indices("voigt"))
 
 
 def cofactor(F: Tensor) -> Tensor:
+    """J F⁻ᵀ."""
     a, b, c = F.unbind(-2)
     return torch.stack([torch.linalg.cross(b, c), torch.linalg.cross(c, a), torch.linalg.cross(a, b)], dim=-2)
 
@@ -25,18 +26,18 @@ def determinant(F: Tensor) -> Tensor:
     return (a * torch.linalg.cross(b, c)).sum(-1)
 
 
-def network_inputs(kind: InputMap, F: Tensor) -> Tensor:
-    """The inputs that `Network` describes."""
+def network_inputs(name: InputName, F: Tensor) -> Tensor:
+    """Those of the named one of `INPUT_MAPS`, (..., inputs)."""
+    strain, has_J = INPUT_MAPS[name]
     identity = torch.eye(3, dtype=F.dtype, device=F.device)
-    if kind == "gradient":
+    if strain is None:
         return (F - identity).flatten(-2)
-    C = F.mT @ F
-    if kind == "green":
-        return ((C - identity) / 2)[..., _ROWS, _COLUMNS]
-    J = determinant(F)[..., None]
-    K = cofactor(F) / J[..., None]
-    strain = (C - K.mT @ K) / 4 if kind == "balanced" else (C - identity) / 2
-    return torch.cat([strain[..., _ROWS, _COLUMNS], J - 1], dim=-1)
+    e = strain.alpha * (F.mT @ F - identity)
+    if strain.beta:
+        K = cofactor(F) / determinant(F)[..., None, None]
+        e = e - strain.beta * (K.mT @ K - identity)
+    components = e[..., _ROWS, _COLUMNS]
+    return torch.cat([components, determinant(F)[..., None] - 1], dim=-1) if has_J else components
 
 
 def growth_terms(F: Tensor) -> Tensor:
@@ -50,6 +51,7 @@ def _gradient(total: Tensor, F: Tensor, create_graph: bool) -> Tensor:
 
 
 def energy_and_stress(energy: Energy, F: Tensor, *, create_graph: bool = False) -> tuple[Tensor, Tensor]:
+    """ψ and P. With `create_graph`, P can be differentiated by the energy's parameters."""
     with torch.enable_grad():
         F = F.detach().requires_grad_()
         psi = energy(F)

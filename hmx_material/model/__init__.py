@@ -1,4 +1,7 @@
-"""Models: what the solvers need of one, the learned and closed-form kinds, and the model file."""
+"""Models: what the solvers need of one, the learned and closed-form kinds, and the model file.
+
+It imports `mechanics` and `kernel`.
+"""
 
 from hmx_material.model.file import load, save
 from hmx_material.model.neo_hookean import NeoHookean

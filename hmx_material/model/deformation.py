@@ -26,6 +26,7 @@ def bad_point(points: Array, batch: tuple[int, ...], point: int) -> DeformationE
 
 
 def check_points(points: Array, batch: tuple[int, ...]) -> None:
+    """Raise a `DeformationError` for the first F that is not finite, or whose determinant is not positive."""
     with np.errstate(all="ignore"):
         J = np.linalg.det(points)
     if len(bad := np.flatnonzero(~(np.isfinite(points).all(axis=(1, 2)) & (J > 0)))):

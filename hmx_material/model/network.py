@@ -1,7 +1,7 @@
 """A trained network as plain arrays, and the model that runs it in the compiled kernel."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -9,18 +9,29 @@ from hmx_material.arrays import Array
 from hmx_material.errors import InputError
 from hmx_material.kernel.laws.layers import BLOCK, SQUAREPLUS, DeepLayers, Layers
 from hmx_material.kernel.laws.network import GradientLaw, StrainLaw
+from hmx_material.model.inputs import INPUT_MAPS, InputName
 from hmx_material.model.protocol import CompiledModel, runs_compiled
 from hmx_material.model.range import Range
 
-InputMap: TypeAlias = Literal["balanced", "green+J", "green", "gradient"]
-
-INPUTS = {"balanced": 7, "green+J": 7, "green": 6, "gradient": 9}
 ACTIVATIONS = {"squareplus": SQUAREPLUS, "relu2": 2, "relu3": 3, "relu4": 4}
-MAX_WIDTH, MAX_UNITS = 1024, 8192  # the kernel keeps every layer on the stack
+MAX_WIDTH = 1024  # the kernel keeps every layer on the stack
+MAX_UNITS = 8192
+
+
+def _padded(array: Array, *shape: int) -> Array:
+    result = np.zeros(shape)
+    result[tuple(map(slice, array.shape))] = array
+    return result
+
+
+def _in_whole_blocks(count: int) -> int:
+    return -(-count // BLOCK) * BLOCK
 
 
 @dataclass(frozen=True)
 class Layer:
+    """activation(weights · inputs + bias), where the activation is one of `ACTIVATIONS`."""
+
     weights: Array  # (units, inputs)
     bias: Array
     activation: str
@@ -30,12 +41,10 @@ class Layer:
 class Network:
     """ψ = offset + slope · x + ½ x · quadratic x + output · layers(x) + growth · (I₁/2 − 3/2 − ln J, J⁻⁶ + 6 J − 7).
 
-    The inputs x are one of these, with strains in Voigt order and no factor on the shears:
-    "balanced", (C − C⁻¹)/4 and J − 1; "green", (C − I)/2; "green+J", that and J − 1;
-    "gradient", F − I row by row, with no growth terms.
+    The inputs x are those of one of `INPUT_MAPS`. A network of F itself has no growth terms.
     """
 
-    inputs: InputMap
+    inputs: InputName
     layers: tuple[Layer, ...]
     output: Array
     offset: Array  # of shape ()
@@ -44,9 +53,10 @@ class Network:
     growth: Array
 
     def __post_init__(self) -> None:
-        if self.inputs not in INPUTS or any(layer.activation not in ACTIVATIONS for layer in self.layers):
-            raise InputError(f"a network takes one of {list(INPUTS)} and has activations from {list(ACTIVATIONS)}")
-        n, widths = INPUTS[self.inputs], self.widths
+        if self.inputs not in INPUT_MAPS or any(layer.activation not in ACTIVATIONS for layer in self.layers):
+            raise InputError(f"a network takes one of {list(INPUT_MAPS)} and has activations from {list(ACTIVATIONS)}")
+        n = INPUT_MAPS[self.inputs].size
+        widths = self.widths
         if not widths or max(widths) > MAX_WIDTH or max(widths) * len(widths) > MAX_UNITS:
             raise InputError(f"a network has 1 to {MAX_WIDTH} units a layer and at most {MAX_UNITS} in all: {widths}")
         shapes = {"output": (widths[-1],), "offset": (), "slope": (n,), "quadratic": (n, n), "growth": (2,)}
@@ -55,56 +65,62 @@ class Network:
         for name, array in self.arrays().items():
             if array.shape != shapes[name] or not np.isfinite(array).all():
                 raise InputError(f"the network's {name} must be finite and of shape {shapes[name]}")
-        if self.inputs == "gradient" and self.growth.any():
+        if INPUT_MAPS[self.inputs].strain is None and self.growth.any():
             raise InputError("a network of F itself has no growth terms")
 
     @property
     def widths(self) -> list[int]:
+        """The units in each hidden layer."""
         return [len(layer.bias) for layer in self.layers]
 
     def arrays(self) -> dict[str, Array]:
+        """All its numbers, by the names that they have in a model file."""
         arrays = {name: getattr(self, name) for name in ("output", "offset", "slope", "quadratic", "growth")}
         for index, layer in enumerate(self.layers):
             arrays |= {f"weights.{index}": layer.weights, f"bias.{index}": layer.bias}
         return arrays
 
     def scaled(self, factor: float) -> "Network":
-        linear = self.output, self.offset, self.slope, self.quadratic, self.growth
-        return Network(self.inputs, self.layers, *(np.asarray(factor * array) for array in linear))
+        """The network of `factor` times this energy."""
+        linear = ("output", "offset", "slope", "quadratic", "growth")
+        scaled: dict[str, Any] = {name: np.asarray(factor * getattr(self, name)) for name in linear}
+        return replace(self, **scaled)
+
+    def _deep_layers(self, width: int) -> DeepLayers | None:
+        later = self.layers[1:]
+        if not later:
+            return None
+        weights = np.array([_padded(layer.weights, width, width) for layer in later])
+        return DeepLayers(
+            weights=weights,
+            transposed=weights.mT.copy(),
+            bias=np.array([_padded(layer.bias, width) for layer in later]),
+            activation=np.array([ACTIVATIONS[layer.activation] for layer in later]),
+        )
 
     def compile(self) -> StrainLaw | GradientLaw:
-        def padded(array: Array, *shape: int) -> Array:
-            result = np.zeros(shape)
-            result[tuple(map(slice, array.shape))] = array
-            return result
-
-        def in_blocks(count: int) -> int:
-            return -(-count // BLOCK) * BLOCK
-
-        first, *rest = self.layers
-        n = 9 if self.inputs == "gradient" else 7
-        width = in_blocks(max(self.widths)) if rest else len(first.bias)
-        deep = None
-        if rest:
-            stack = np.array([padded(layer.weights, width, width) for layer in rest])
-            bias = np.array([padded(layer.bias, width) for layer in rest])
-            deep = DeepLayers(stack, stack.mT.copy(), bias, np.array([ACTIVATIONS[layer.activation] for layer in rest]))
-        W, (rows, columns) = padded(first.weights, width, n), np.tril_indices(n)
+        """The same energy, laid out for the kernel."""
+        strain = INPUT_MAPS[self.inputs].strain
+        n = 9 if strain is None else 7  # the kernel always forms J − 1, and a network without it gives it no weight
+        first = self.layers[0]
+        width = _in_whole_blocks(max(self.widths)) if len(self.layers) > 1 else len(first.bias)
+        W = _padded(first.weights, width, n)
+        rows, columns = np.tril_indices(n)
         layers = Layers(
             offset=float(self.offset),
-            slope=tuple(padded(self.slope, n).tolist()),
-            quadratic=padded((self.quadratic + self.quadratic.T) / 2, n, n),
+            slope=tuple(_padded(self.slope, n).tolist()),
+            quadratic=_padded((self.quadratic + self.quadratic.T) / 2, n, n),
             weights=W,
-            outer=padded(W[:, rows] * W[:, columns], width, in_blocks(len(rows))),
-            bias=padded(first.bias, width),
+            outer=_padded(W[:, rows] * W[:, columns], width, _in_whole_blocks(len(rows))),
+            bias=_padded(first.bias, width),
             activation=ACTIVATIONS[first.activation],
-            deep=deep,
-            output=padded(self.output, width),
+            deep=self._deep_layers(width),
+            output=_padded(self.output, width),
         )
-        if self.inputs == "gradient":
+        if strain is None:
             return GradientLaw(layers)
-        alpha, beta = (0.25, 0.25) if self.inputs == "balanced" else (0.5, 0.0)
-        return StrainLaw(layers, alpha, beta, *self.growth.tolist())
+        shear, barrier = self.growth.tolist()
+        return StrainLaw(layers, strain.alpha, strain.beta, shear, barrier)
 
 
 @dataclass(frozen=True)
@@ -138,6 +154,7 @@ class NetworkModel(CompiledModel):
 
     @property
     def density(self) -> float:
+        """In the reference state, in the description's units."""
         return self.description.density
 
     def to_si(self) -> "NetworkModel":

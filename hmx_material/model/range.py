@@ -51,15 +51,24 @@ class Range:
 
     @property
     def is_bounded(self) -> bool:
+        """Whether it bounds the stretches both ways, so that it can be searched."""
         return self.stretch[0] > 0 and self.stretch[1] < math.inf
 
     @property
     def bounds(self) -> Bounds:
+        """For the kernel."""
         min_trace = -2.0 if self.rotation is None else 1 + 2 * math.cos(math.radians(self.rotation))
-        shape = (3 + 2 * self.distortion**2) ** 3
-        return Bounds(*map(float, (*self.J, self.stretch[0] ** 2, self.stretch[1] ** 2, shape, min_trace)))
+        return Bounds(
+            min_J=float(self.J[0]),
+            max_J=float(self.J[1]),
+            min_C=float(self.stretch[0] ** 2),
+            max_C=float(self.stretch[1] ** 2),
+            max_shape=float((3 + 2 * self.distortion**2) ** 3),
+            min_trace=min_trace,
+        )
 
     def contains(self, F: ArrayLike) -> Mask:
+        """Whether each F, (..., 3, 3), lies within it."""
         points, batch = as_points(F)
         inside = np.empty(len(points), dtype=bool)
         mark_inside(self.bounds, points, inside)

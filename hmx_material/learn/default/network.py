@@ -16,7 +16,7 @@ from hmx_material.arrays import Array
 from hmx_material.learn.calculus import growth_terms, network_inputs
 from hmx_material.mechanics.tensors import from_voigt, to_voigt
 from hmx_material.model import Layer, Network
-from hmx_material.model.network import InputMap
+from hmx_material.model.inputs import InputName
 
 INPUTS = 7
 _CHUNK = 128  # states whose Jacobian is built at once, so that it stays in cache
@@ -48,9 +48,11 @@ class ShallowNetwork:
     The parameters are one vector: the rows of W, then b, v, L and m.
     """
 
-    def __init__(self, inputs: InputMap, units: int, group: Array, stiffness: float, F: Tensor) -> None:
+    def __init__(self, inputs: InputName, units: int, group: Array, stiffness: float, F: Tensor) -> None:
         """`F` is the data, which sets the scales: each term at unit weight has about the data's stress."""
-        self.inputs, self.units, self.stiffness = inputs, units, stiffness
+        self.inputs = inputs
+        self.units = units
+        self.stiffness = stiffness
         self.strain = float(network_inputs(self.inputs, F).norm(dim=-1).square().mean().sqrt())
         steepest = vmap(jacrev(growth_terms))(F).flatten(2).norm(dim=-1).amax(dim=0)
         self.growth = (self.strain / steepest).clamp(max=1)
@@ -60,6 +62,8 @@ class ShallowNetwork:
         self.turns = torch.tensor(turns)  # x(F Q) = turn x(F)
 
     def initial(self, generator: torch.Generator) -> Tensor:
+        """Random units of little weight, on top of an isotropic quadratic form."""
+
         def normal(count: int, deviation: float) -> Tensor:
             return deviation * torch.randn(count, generator=generator, dtype=torch.float64)
 
@@ -69,6 +73,7 @@ class ShallowNetwork:
 
     @property
     def layer_size(self) -> int:
+        """The number of parameters in W, b and v."""
         return self.units * (INPUTS + 2)
 
     def _layer(self, parameters: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -91,7 +96,8 @@ class ShallowNetwork:
         def rate(F: Tensor) -> Tensor:
             return jvp(features, (F,), (directions,))[1]
 
-        x, states = network_inputs(self.inputs, F) / self.strain, F[:, None].expand_as(directions).contiguous()
+        x = network_inputs(self.inputs, F) / self.strain
+        states = F[:, None].expand_as(directions).contiguous()
         if order == 1:
             first = rate(states)
             return Probes(x, None, self.strain * first[..., :INPUTS], first[..., INPUTS:])
@@ -121,7 +127,8 @@ class ShallowNetwork:
         """The derivative of `evaluate` by the parameters, (states, probes, parameters), a few states at a time."""
         by_rest = jacfwd(self._closed_form)(parameters[self.layer_size :])
         for start in range(0, len(probes.x), _CHUNK):
-            part = probes[states := slice(start, start + _CHUNK)]
+            states = slice(start, start + _CHUNK)
+            part = probes[states]
             yield states, torch.cat([*self._by_layer(parameters, part), self._closed_form_basis(part) @ by_rest], -1)
 
     def _by_layer(self, parameters: Tensor, probes: Probes) -> tuple[Tensor, Tensor, Tensor]:
@@ -131,11 +138,14 @@ class ShallowNetwork:
         rest1, rest2, _ = _squareplus_derivatives(b)
         x, w = (torch.einsum("gkm,scm->scgk", self.turns, vector) for vector in (probes.x[:, None], probes.w))
         q = torch.einsum("gjk,sck->scgj", W, probes.w)
-        by_v, by_z = (d1 - rest1) * q, d2 * q
-        factors, vectors = [(d1 - rest1).expand_as(q)], [w]
+        by_v = (d1 - rest1) * q
+        by_z = d2 * q
+        factors = [(d1 - rest1).expand_as(q)]
+        vectors = [w]
         if probes.u is not None:
             p = torch.einsum("gjk,sck->scgj", W, probes.u)
-            by_v, by_z = by_v + d2 * p * p, by_z + d3 * p * p
+            by_v = by_v + d2 * p * p
+            by_z = by_z + d3 * p * p
             factors.append(2 * d2 * p)
             vectors.append(torch.einsum("gkm,scm->scgk", self.turns, probes.u))
         by_W = (torch.cat([*factors, by_z], dim=2) * v).mT @ torch.cat([*vectors, x.expand_as(w)], dim=2)
@@ -144,7 +154,8 @@ class ShallowNetwork:
     def export(self, parameters: Tensor) -> Network:
         """The same energy as a plain layer, in GPa, with the value and slope at F = I taken off."""
         W, b, v = (part.numpy() for part in self._layer(parameters))
-        W, b = W.reshape(-1, INPUTS) / self.strain, np.tile(b, len(W))
+        b = np.tile(b, len(W))
+        W = W.reshape(-1, INPUTS) / self.strain
         v = np.tile(v, len(self.turns)) * self.stiffness * self.strain**2
         closed = self.stiffness * self._closed_form(parameters[self.layer_size :]).numpy()
         root = np.sqrt(b * b + 4)

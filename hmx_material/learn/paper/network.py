@@ -7,12 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hmx_material.arrays import Array
 from hmx_material.errors import InputError
 from hmx_material.learn.calculus import network_inputs
 from hmx_material.model import Layer, Network
-from hmx_material.model.network import InputMap
+from hmx_material.model.inputs import InputName
 
-ACTIVATIONS = ("relu4", "relu2")
+
+def _as_array(tensor: Tensor) -> Array:
+    return tensor.detach().cpu().double().numpy()
 
 
 class PaperEnergy(nn.Module):
@@ -24,11 +27,12 @@ class PaperEnergy(nn.Module):
     low: Tensor
     span: Tensor
 
-    def __init__(self, inputs: InputMap, width: int, F: Tensor, stress: float, generator: torch.Generator) -> None:
+    def __init__(self, inputs: InputName, width: int, F: Tensor, stress: float, generator: torch.Generator) -> None:
         super().__init__()
         self.inputs = inputs
         low, high = network_inputs(inputs, F).aminmax(dim=0)
-        self.stress, self.strain = stress, float((high - low).max())
+        self.stress = stress
+        self.strain = float((high - low).max())
         varies = high - low > 0.05 * self.strain
         self.register_buffer("span", torch.where(varies, high - low, self.strain))
         self.register_buffer("low", torch.where(varies, low, (low + high - self.strain) / 2))
@@ -40,7 +44,9 @@ class PaperEnergy(nn.Module):
         self.biases = nn.ParameterList(torch.zeros(size, dtype=F.dtype) for size in sizes[1:])
 
     def forward(self, F: Tensor) -> Tensor:
-        (W1, W2, W3), (b1, b2, b3) = self.weights, self.biases
+        """ψ in GPa, for F of shape (points, 3, 3)."""
+        W1, W2, W3 = self.weights
+        b1, b2, b3 = self.biases
         x = (network_inputs(self.inputs, F) - self.low) / self.span
         hidden = torch.addmm(b1, x, W1.T).relu().square().square()
         hidden = torch.addmm(b2, hidden, W2.T).relu().square()
@@ -48,20 +54,30 @@ class PaperEnergy(nn.Module):
 
     def export(self) -> Network:
         """The same energy with the scaling folded into the weights."""
-        W1, W2, W3, b1, b2, b3, low, span = (
-            part.detach().cpu().double().numpy() for part in (*self.weights, *self.biases, self.low, self.span)
+        W1, W2, W3 = map(_as_array, self.weights)
+        b1, b2, b3 = map(_as_array, self.biases)
+        low = _as_array(self.low)
+        span = _as_array(self.span)
+        n = len(low)
+        scale = self.stress * self.strain
+        return Network(
+            inputs=self.inputs,
+            layers=(Layer(W1 / span, b1 - W1 @ (low / span), "relu4"), Layer(W2, b2, "relu2")),
+            output=scale * W3[0],
+            offset=np.array(scale * b3[0]),
+            slope=np.zeros(n),
+            quadratic=np.zeros((n, n)),
+            growth=np.zeros(2),
         )
-        n, scale = len(low), self.stress * self.strain
-        layers = Layer(W1 / span, b1 - W1 @ (low / span), ACTIVATIONS[0]), Layer(W2, b2, ACTIVATIONS[1])
-        unused = np.zeros(n), np.zeros((n, n)), np.zeros(2)
-        return Network(self.inputs, layers, scale * W3[0], np.array(scale * b3[0]), *unused)
 
     def continue_from(self, network: Network) -> None:
         """Take the weights of an exported network: the inverse of `export`."""
         if network.inputs != self.inputs or network.widths != self.export().widths:
             raise InputError("start_from must name one of the paper's networks, with this recipe's pair and width")
-        (first, second), scale = network.layers, self.stress * self.strain
-        low, span = self.low.double().numpy(), self.span.double().numpy()
+        first, second = network.layers
+        scale = self.stress * self.strain
+        low = _as_array(self.low)
+        span = _as_array(self.span)
         weights = first.weights * span, second.weights, network.output[None] / scale
         biases = first.bias + first.weights @ low, second.bias, network.offset[None] / scale
         for parameter, values in zip((*self.weights, *self.biases), (*weights, *biases), strict=True):
