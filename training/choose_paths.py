@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hmx_material.learn.default.least_squares import fit_default
+from hmx_material.learn.default.fit import fit_default
 from hmx_material.md.path import predicted_cauchy
 from hmx_material.md.recipe import DefaultNetwork, Recipe
 from hmx_material.mechanics.tensors import log_strain

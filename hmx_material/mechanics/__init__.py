@@ -1,1 +1,1 @@
-"""Tensors, symmetry groups, orientations and waves, in plain NumPy."""
+"""Tensors, symmetry groups, orientations and waves, in plain NumPy. It imports no other folder."""

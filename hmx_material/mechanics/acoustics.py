@@ -1,9 +1,19 @@
 """The acoustic tensor and its waves (Eq. 20 and 34). `A` is the first elasticity tensor, (..., 3, 3, 3, 3)."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hmx_material.arrays import Array
+
+
+class Wave(NamedTuple):
+    """A plane wave along N that moves the body along m. Its modulus is (m ⊗ N) : A : (m ⊗ N), which is ρ v²."""
+
+    modulus: Array
+    m: Array
+    N: Array
 
 
 def hemisphere(count: int) -> Array:
@@ -32,21 +42,28 @@ def wave_speeds(A: Array, N: ArrayLike, density: float) -> Array:
     return np.sqrt(np.where(moduli >= 0, moduli, np.nan) / density)
 
 
-def smallest_eigenvalue(Q: Array) -> Array:
+def symmetric_determinant(Q: Array) -> Array:
     """In closed form, which for many 3 × 3 matrices is far quicker than LAPACK."""
+    a, b, c, d, e, f = (Q[..., i, j] for i, j in ((0, 0), (1, 1), (2, 2), (1, 2), (0, 2), (0, 1)))
+    return a * (b * c - d * d) - b * e * e - c * f * f + 2 * d * e * f
+
+
+def smallest_eigenvalue(Q: Array) -> Array:
+    """Of symmetric matrices, likewise in closed form."""
     mean = (Q[..., 0, 0] + Q[..., 1, 1] + Q[..., 2, 2]) / 3
-    a, b, c = Q[..., 0, 0] - mean, Q[..., 1, 1] - mean, Q[..., 2, 2] - mean
-    d, e, f = Q[..., 1, 2], Q[..., 0, 2], Q[..., 0, 1]
-    radius = np.sqrt((a * a + b * b + c * c) / 6 + (d * d + e * e + f * f) / 3)
-    determinant = a * (b * c - d * d) - b * e * e - c * f * f + 2 * d * e * f
+    deviator = Q.copy(order="K")
+    for i in range(3):
+        deviator[..., i, i] -= mean
+    radius = np.sqrt(np.einsum("...ij,...ij->...", deviator, deviator) / 6)
+    determinant = symmetric_determinant(deviator)
     cosine = np.clip(determinant / np.maximum(2 * radius * radius * radius, np.finfo(Q.dtype).tiny), -1, 1)
     return mean + 2 * radius * np.cos(np.arccos(cosine) / 3 + 2 * np.pi / 3)
 
 
-def softest_wave(A: Array, *, directions: int = 64, sweeps: int = 3) -> tuple[Array, Array, Array]:
-    """The least (m ⊗ N) : A : (m ⊗ N) over unit vectors, with its m and N, for A of shape (states, 3, 3, 3, 3).
+def softest_wave(A: Array, *, directions: int = 64, sweeps: int = 3) -> Wave:
+    """That of least modulus, over all unit vectors m and N, for A of shape (states, 3, 3, 3, 3).
 
-    It is positive where the state is strongly elliptic. A scan over N is refined by minimising over m and N in turn.
+    Its modulus is positive where the state is strongly elliptic. A scan over N is refined over m and N in turn.
     """
     cloud = hemisphere(directions)
     blocks = np.array_split(A, len(A) // 256 + 1)
@@ -55,4 +72,4 @@ def softest_wave(A: Array, *, directions: int = 64, sweeps: int = 3) -> tuple[Ar
         m = np.linalg.eigh(acoustic_tensor(A, N))[1][..., 0]
         N = np.linalg.eigh(acoustic_tensor(A.transpose(0, 2, 1, 4, 3), m))[1][..., 0]
     values, vectors = np.linalg.eigh(acoustic_tensor(A, N))
-    return values[..., 0], vectors[..., 0], N
+    return Wave(values[..., 0], vectors[..., 0], N)

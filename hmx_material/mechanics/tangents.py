@@ -34,7 +34,8 @@ def log_strain_tangent(F: Array, C: Array) -> Array:
     values, axes = np.linalg.eigh(F.mT @ F)
     strains = np.log(values) / 2
     # The series of Eq. 18, summed in the principal axes: exp(a + b) sinh(a − b) / (a − b).
-    total, gap = strains[..., :, None] + strains[..., None, :], strains[..., :, None] - strains[..., None, :]
+    total = strains[..., :, None] + strains[..., None, :]
+    gap = strains[..., :, None] - strains[..., None, :]
     factor = np.exp(total) * np.divide(np.sinh(gap), gap, out=np.ones_like(gap), where=gap != 0)
     dE = np.einsum("...ab,...Ka,...Lb,...ka,...lb->...KLkl", factor, axes, axes, axes, axes, optimize=True)
     tangent = np.einsum("...iI,...jJ,...IJKL,...KLkl->...ijkl", F, F, C, dE, optimize=True)
@@ -68,17 +69,26 @@ class Moduli:
             normal = np.trace(M[:3, :3])
             return normal, (M[:3, :3].sum() - normal) / 2, np.trace(M[3:, 3:])
 
-        (A, B, G), (a, b, g) = sums(C), sums(np.linalg.inv(C))
-        return cls((A + 2 * B) / 9, 1 / (a + 2 * b), (A - B + 3 * G) / 15, 15 / (4 * a - 4 * b + 3 * g))
+        A, B, G = sums(C)
+        a, b, g = sums(np.linalg.inv(C))
+        return cls(
+            bulk_voigt=(A + 2 * B) / 9,
+            bulk_reuss=1 / (a + 2 * b),
+            shear_voigt=(A - B + 3 * G) / 15,
+            shear_reuss=15 / (4 * a - 4 * b + 3 * g),
+        )
 
     @property
     def bulk_hill(self) -> float:
+        """The mean of its bounds."""
         return (self.bulk_voigt + self.bulk_reuss) / 2
 
     @property
     def shear_hill(self) -> float:
+        """The mean of its bounds."""
         return (self.shear_voigt + self.shear_reuss) / 2
 
     @property
     def universal_anisotropy(self) -> float:
+        """Ranganathan and Ostoja-Starzewski's index, which is zero for an isotropic solid."""
         return 5 * self.shear_voigt / self.shear_reuss + self.bulk_voigt / self.bulk_reuss - 6

@@ -7,12 +7,11 @@ from numpy.typing import ArrayLike
 
 from hmx_material.arrays import Array, Indices
 
-VoigtOrder: TypeAlias = Literal["voigt", "lammps", "paper"]
+VoigtOrder: TypeAlias = Literal["voigt", "lammps"]
 
 ORDERS = {
     "voigt": ("11", "22", "33", "23", "13", "12"),
     "lammps": ("11", "22", "33", "12", "13", "23"),
-    "paper": ("11", "22", "33", "12", "23", "13"),
 }
 I = np.eye(3)
 
@@ -23,14 +22,17 @@ def cofactor(F: Array) -> Array:
 
 
 def cauchy_from_piola(F: Array, P: Array) -> Array:
+    """σ = P Fᵀ / J."""
     return P @ F.mT / np.linalg.det(F)[..., None, None]
 
 
 def piola_from_cauchy(F: Array, cauchy: Array) -> Array:
+    """P = J σ F⁻ᵀ."""
     return cauchy @ cofactor(F)
 
 
 def symmetric_part(T: Array) -> Array:
+    """(T + Tᵀ) / 2."""
     return (T + T.mT) / 2
 
 
@@ -51,10 +53,12 @@ def distortion_of_shape(shape: Any) -> Any:
 
 
 def pressure(cauchy: Array) -> Array:
+    """−tr σ / 3, which is positive in compression."""
     return -np.trace(cauchy, axis1=-2, axis2=-1) / 3
 
 
 def von_mises(cauchy: Array) -> Array:
+    """√(3/2 s : s), where s is the deviator."""
     deviator = cauchy + pressure(cauchy)[..., None, None] * I
     return np.sqrt(1.5 * (deviator**2).sum(axis=(-2, -1)))
 
@@ -79,6 +83,7 @@ def to_voigt(T: Array, order: VoigtOrder) -> Array:
 
 
 def from_voigt(components: ArrayLike, order: VoigtOrder) -> Array:
+    """(..., 6) to a symmetric (..., 3, 3), with no factor on the shears."""
     return np.asarray(components, dtype=float)[..., _positions(order)]
 
 
@@ -89,5 +94,6 @@ def stiffness_to_voigt(C: Array, order: VoigtOrder) -> Array:
 
 
 def stiffness_from_voigt(matrix: ArrayLike, order: VoigtOrder) -> Array:
+    """The usual 6 × 6 matrix to (..., 3, 3, 3, 3)."""
     positions = _positions(order)
     return np.asarray(matrix, dtype=float)[..., positions[:, :, None, None], positions]

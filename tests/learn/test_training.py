@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -15,16 +16,19 @@ import hmx_material as hmx
 from hmx_material.fem import Material
 from hmx_material.learn import TorchModel, train
 from hmx_material.learn.calculus import stress_and_tangent
-from hmx_material.learn.default.least_squares import _best_step
+from hmx_material.learn.default.fit import fit_default
 from hmx_material.learn.default.network import ShallowNetwork
+from hmx_material.learn.default.objective import best_step
 from hmx_material.learn.energy import torch_energy
 from hmx_material.learn.paper.invariance import Turns
 from hmx_material.learn.paper.nadam import fit_paper
 from hmx_material.learn.paper.network import PaperEnergy
 from hmx_material.md.path import stress_error
 from hmx_material.md.recipe import Recipe
+from hmx_material.mechanics.acoustics import softest_wave
 from hmx_material.mechanics.symmetry import rotations
 from hmx_material.model import Description, NetworkModel, Range
+from hmx_material.validate.ellipticity import search_ellipticity
 from training.compare_models import published_network
 
 CRYSTAL = '[crystal]\nname = "synthetic"\nsymmetry = "mmm"\ndensity = 1.0\n'
@@ -220,7 +224,7 @@ def test_another_crystal(samples, tmp_path):
 def test_a_step_foresees_the_cuts_that_it_would_break(seed):
     rng = np.random.default_rng(seed)
     J, r, G, margins = (rng.normal(size=shape) for shape in ((12, 5), 12, (8, 5), 8))
-    step = _best_step(*map(torch.tensor, (J.T @ J, J.T @ r, G, margins, np.zeros(5))))
+    step = best_step(*map(torch.tensor, (J.T @ J, J.T @ r, G, margins, np.zeros(5))))
     fit = least_squares(lambda s: np.concatenate([J @ s + r, np.minimum(margins + G @ s, 0)]), np.zeros(5), ftol=1e-14)
     np.testing.assert_allclose(step, fit.x, atol=1e-5)
 
@@ -243,3 +247,33 @@ def test_the_command_fails_when_validation_does_and_before_a_fit_that_it_could_n
     for out, cause in (("taken", "is a folder"), ("recipe.toml/model", "cannot write"), ("m" * 245, "cannot write")):
         with pytest.raises((hmx.InputError, OSError), match=f"{cause}|too long"):
             train(recipe(""), tmp_path / out, overwrite=True, progress=lambda *_: pytest.fail("it began to fit"))
+
+
+@pytest.mark.parametrize("guard", [0.0, 0.12])
+def test_the_cutting_planes_restore_ellipticity(recipe, rng, guard):
+    """The data is from a solid that softens in shear, and loses ellipticity just beyond the data."""
+
+    def softening(F):
+        E = (F.mT @ F - torch.eye(3)) / 2
+        squares = (E * E).sum((1, 2))
+        return 5 * E.diagonal(dim1=1, dim2=2).sum(1) ** 2 + 4 * squares - 150 * squares**2
+
+    solid = TorchModel(softening, density=1)
+    paths = [synthetic_path(solid, np.triu(near_identity(rng, size=0.06)), rows=8) for _ in range(20)]
+    settings = Recipe.read(recipe("[network]\nunits = 4\niterations = 15\nweight_decay = 1e-4"))
+    data = replace(settings.data[0].load(), training=paths)
+    valid_range = Range(J=(0.9, 1.1), stretch=(0.93, 1.07), distortion=0.08)
+    in_the_box = near_identity(rng, 3000, size=0.12)
+
+    def softest(**options):
+        changed = settings.model_copy(update={"network": settings.network.model_copy(update=options)})
+        model = NetworkModel(
+            fit_default(changed, [data], valid_range, lambda *_: None), valid_range, Description("", "", 1.0)
+        )
+        inside = search_ellipticity(model, valid_range, cloud=2000)["eigenvalue"].value
+        assert stress_error(model, paths) < 0.02
+        return inside, softest_wave(model.stress_and_tangent(in_the_box)[1]).modulus.min()
+
+    assert max(softest(rounds=0)) < 0
+    inside, outside = softest(rounds=20, guard=guard)
+    assert inside > 0 and (outside > 0) == bool(guard)

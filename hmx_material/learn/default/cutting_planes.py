@@ -1,14 +1,25 @@
 """Finding the states and waves at which a network comes closest to losing ellipticity."""
 
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
 import numpy as np
 
 from hmx_material.arrays import Array
-from hmx_material.mechanics.acoustics import softest_wave
+from hmx_material.mechanics.acoustics import Wave, softest_wave
 from hmx_material.mechanics.tensors import I, log_strain
 from hmx_material.model import Model, Range
 
 
-class Region:
+class Cuts(NamedTuple):
+    """Waves m ⊗ N, each at its own state, whose modulus (m ⊗ N) : A : (m ⊗ N) the fit must keep over a floor."""
+
+    F: Array
+    waves: Array
+    modulus: Array  # of the model that was searched
+
+
+class Region(ABC):
     """A set of states in which a model should be elliptic, with a memory of its weakest ones."""
 
     walk = np.geomspace(0.25, 0.03, 12)  # the sizes of the steps downhill
@@ -17,43 +28,49 @@ class Region:
         self.rng = rng
         self.weakest = np.empty((0, 3, 3))
 
+    @abstractmethod
     def sample(self, count: int) -> Array:
-        raise NotImplementedError
+        """Random states of the region."""
 
+    @abstractmethod
     def nudge(self, F: Array, step: float) -> Array:
         """Random neighbours in the region; `step` is a share of its size."""
-        raise NotImplementedError
 
-    def search(self, model: Model, *, cloud: int, keep: int = 300) -> tuple[Array, Array, Array]:
-        """The weakest states of a fresh cloud, each walked further downhill: their F, m ⊗ N and modulus."""
+    def search(self, model: Model, *, cloud: int, keep: int = 300) -> Cuts:
+        """The weakest states of a fresh cloud, each walked further downhill."""
 
-        def softest(F: Array, sweeps: int = 1) -> tuple[Array, Array, Array]:
+        def softest(F: Array, sweeps: int = 1) -> Wave:
             return softest_wave(model.stress_and_tangent(F)[1], directions=48, sweeps=sweeps)
 
         F = np.concatenate([self.weakest, self.sample(cloud)])
-        modulus = softest(F, sweeps=0)[0]
+        modulus = softest(F, sweeps=0).modulus
         lowest = np.argsort(modulus)[:keep]
         F = F[lowest]
-        modulus = softest(F)[0]
+        modulus = softest(F).modulus
         for step in self.walk:
             trial = self.nudge(F, step)
-            trial_modulus = softest(trial)[0]
+            trial_modulus = softest(trial).modulus
             better = trial_modulus < modulus
-            F[better], modulus[better] = trial[better], trial_modulus[better]
+            F[better] = trial[better]
+            modulus[better] = trial_modulus[better]
         self.weakest = F[self.rng.permutation(len(F))[: keep // 2]]
-        modulus, m, N = softest(F, sweeps=4)
-        return F, m[:, :, None] * N[:, None, :], modulus
+        wave = softest(F, sweeps=4)
+        return Cuts(F, wave.m[:, :, None] * wave.N[:, None, :], wave.modulus)
 
 
 class RangeRegion(Region):
+    """A model's own range."""
+
     def __init__(self, range: Range, rng: np.random.Generator) -> None:
         super().__init__(rng)
         self.range = range
 
     def sample(self, count: int) -> Array:
+        """Many lie on the boundary."""
         return self.range.sample(count, self.rng)
 
     def nudge(self, F: Array, step: float) -> Array:
+        """In logarithmic strain."""
         size = np.log(self.range.stretch[1] / self.range.stretch[0]) / 2
         return self.range.nearest(log_strain(F) + self.rng.normal(0, step * size, F.shape))
 
@@ -68,7 +85,15 @@ class BoxRegion(Region):
         self.size = size
 
     def sample(self, count: int) -> Array:
+        """Uniform in each component."""
         return I + self.rng.uniform(-self.size, self.size, (count, 3, 3))
 
     def nudge(self, F: Array, step: float) -> Array:
+        """In each component."""
         return I + np.clip(F - I + self.rng.normal(0, step * self.size, F.shape), -self.size, self.size)
+
+
+def find_cuts(model: Model, regions: list[Region], cloud: int) -> Cuts:
+    """Those of all the regions, from a `cloud` of so many states in each."""
+    found = [region.search(model, cloud=cloud) for region in regions]
+    return Cuts(*map(np.concatenate, zip(*found, strict=True)))
