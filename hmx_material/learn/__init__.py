@@ -1,4 +1,7 @@
-"""Everything that imports torch: networks, losses, training, and the adapter for users' own energies."""
+"""Everything that imports torch: networks, losses, training, and the adapter for users' own energies.
+
+It imports `mechanics`, `model`, `md` and `validate`, and never dolfinx.
+"""
 
 from hmx_material.extras import explaining_missing_packages
 

@@ -31,7 +31,9 @@ class TorchModel:
             raise InputError(f"the density must be positive, not {density}")
         if isinstance(energy, torch.nn.Module):
             energy = copy.deepcopy(energy).to("cpu", torch.float64).eval().requires_grad_(False)
-        self._module, self.density, self.range = energy, float(density), range or Range()
+        self._module = energy
+        self.density = float(density)
+        self.range = range or Range()
 
     def _energy(self, F: torch.Tensor) -> torch.Tensor:
         psi = self._module(F)
@@ -50,14 +52,18 @@ class TorchModel:
         return [result.reshape(batch + result.shape[1:])[()] for result in results]
 
     def energy(self, F: ArrayLike) -> Array:
+        """ψ per unit of reference volume, (...), for F of shape (..., 3, 3)."""
         return self._map(F, lambda energy, points: (energy(points),), 0)[0]
 
     def stress(self, F: ArrayLike) -> Array:
+        """The first Piola stress P = ∂ψ/∂F, (..., 3, 3)."""
         return self._map(F, calculus.energy_and_stress, 0, 2)[1]
 
     def stress_and_tangent(self, F: ArrayLike) -> tuple[Array, Array]:
+        """P, and A[..., i, J, k, L] = ∂P_iJ/∂F_kL."""
         P, A = self._map(F, calculus.stress_and_tangent, 2, 4)
         return P, A
 
     def in_range(self, F: ArrayLike) -> Mask:
+        """Whether each state lies in the model's range, (...)."""
         return self.range.contains(F)

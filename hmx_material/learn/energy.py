@@ -8,12 +8,14 @@ from hmx_material.model import Network
 
 
 def activate(name: str, z: Tensor) -> Tensor:
+    """The named activation of a `Layer`."""
     if name == "squareplus":
         return (z + (z * z + 4).sqrt()) / 2
     return z.relu() ** int(name.removeprefix("relu"))
 
 
 def torch_energy(network: Network) -> Energy:
+    """ψ as a function of F, (points, 3, 3), in float64."""
     arrays = {name: torch.tensor(array) for name, array in network.arrays().items()}
 
     def energy(F: Tensor) -> Tensor:

@@ -7,11 +7,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hmx_material.arrays import Array
 from hmx_material.errors import InputError
-from hmx_material.md.sources import Dataset
+from hmx_material.md.path import LoadPath
+from hmx_material.md.sources import Dataset, Source
 from hmx_material.mechanics.tensors import I, symmetric_part, to_voigt
 
 Measure: TypeAlias = Literal["cauchy", "first-piola", "second-piola"]
+
+
+def _noise(path: LoadPath, source: Source, default: float) -> Array:
+    rms_stress = np.linalg.norm(path.cauchy, axis=(1, 2)) / 3
+    return np.hypot(source.noise or default, source.relative_noise * rms_stress)
 
 
 @dataclass(frozen=True)
@@ -25,8 +32,10 @@ class Samples:
 
     @classmethod
     def of(cls, datasets: list[Dataset], measure: Measure, *, default_noise: float = 1.0) -> "Samples":
+        """The datasets' training rows. `default_noise` (GPa) is for a source that states none."""
         paths = [(path, data.source) for data in datasets for path in data.for_fitting()]
-        F, P = np.concatenate([path.F for path, _ in paths]), np.concatenate([path.piola for path, _ in paths])
+        F = np.concatenate([path.F for path, _ in paths])
+        P = np.concatenate([path.piola for path, _ in paths])
         basis = np.eye(9).reshape(9, 3, 3)
         symmetric = np.moveaxis(to_voigt(symmetric_part(basis), "voigt").reshape(3, 3, 6), -1, 0)
         if measure == "cauchy":
@@ -35,14 +44,7 @@ class Samples:
             directions = np.linalg.inv(F).mT[:, None] @ symmetric
         else:
             directions = np.broadcast_to(basis, (len(F), 9, 3, 3))
-        noise = np.concatenate(
-            [
-                np.hypot(
-                    source.noise or default_noise, source.relative_noise * np.linalg.norm(path.cauchy, axis=(1, 2)) / 3
-                )
-                for path, source in paths
-            ]
-        )
+        noise = np.concatenate([_noise(path, source, default_noise) for path, source in paths])
         return cls(*map(torch.tensor, (F, directions, np.einsum("rcij,rij->rc", directions, P), noise)))
 
     def __len__(self) -> int:
@@ -52,9 +54,11 @@ class Samples:
         return Samples(self.F[rows], self.directions[rows], self.stress[rows], self.noise[rows])
 
     def to(self, device: str, dtype: torch.dtype) -> "Samples":
+        """On a device, and of a type."""
         return Samples(*(part.to(device, dtype) for part in (self.F, self.directions, self.stress, self.noise)))
 
     def measure(self, P: Tensor) -> Tensor:
+        """The components of the measure, (rows, components), for these first Piola stresses."""
         return (self.directions * P[:, None]).sum((-2, -1))
 
     def misfit(self, predicted: Tensor) -> Tensor:

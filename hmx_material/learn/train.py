@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,17 +14,36 @@ from hmx_material.arrays import Array
 from hmx_material.console import Progress
 from hmx_material.errors import InputError
 from hmx_material.files import PathLike, check_writable, refuse_to_overwrite, replacing
-from hmx_material.learn.default.least_squares import fit_default
+from hmx_material.learn.default.fit import fit_default
 from hmx_material.learn.paper.nadam import History, fit_paper
 from hmx_material.md.path import stress_error
 from hmx_material.md.recipe import Recipe
 from hmx_material.md.sources import Dataset, scoring_paths
-from hmx_material.model import Description, Model, NetworkModel, Range, save
+from hmx_material.model import Description, Model, Network, NetworkModel, Range, save
 from hmx_material.plots import Panel, draw
 from hmx_material.validate import Report, validate
 from hmx_material.validate.accuracy import stress_curves
 
 _LEAST_ROTATION = 0.5  # degrees: a range needs some width, even where the data never turns
+
+
+class _Files(NamedTuple):
+    """All that training writes."""
+
+    model: Path
+    page: Path
+    figures: Path
+    cuts: Path
+    curves: Path
+    picture: Path
+    checkpoint: Path
+
+    @classmethod
+    def beside(cls, model: Path) -> "_Files":
+        if model.is_dir():
+            raise InputError(f"{model} is a folder; name the model's file")
+        endings = (".report.html", ".report.json", ".cuts.png", ".curves.csv", ".curves.png", ".checkpoint")
+        return cls(model, *(model.with_name(model.stem + ending) for ending in endings))
 
 
 def _range(recipe: Recipe, F: Array) -> Range:
@@ -74,6 +93,21 @@ def _write_curves(history: History, table: Path, picture: Path) -> None:
     picture.write_bytes(draw(panels, columns=2))
 
 
+def _fit(
+    recipe: Recipe, datasets: list[Dataset], valid_range: Range, files: _Files, device: str, progress: Progress
+) -> tuple[Network, dict[str, Any]]:
+    """The network, and what its file says of its training."""
+    options = recipe.paper_network
+    if options is None:
+        start = time.process_time()
+        network = fit_default(recipe, datasets, valid_range, progress)
+        return network, recipe.network.model_dump() | {"core_seconds": round(time.process_time() - start)}
+    network, history = fit_paper(recipe, options, datasets, files.checkpoint, device, progress)
+    _write_curves(history, files.curves, files.picture)
+    settings = options.model_dump(mode="json", exclude={"start_from"})
+    return network, settings | {"best_epoch": history.best_epoch, "core_seconds": round(history.seconds)}
+
+
 def train(
     recipe: Recipe | PathLike,
     out: PathLike,
@@ -88,41 +122,28 @@ def train(
     The model is written whether or not it passes, and its file says which. `device` is for the paper's networks,
     whose training resumes from a checkpoint beside `out`.
     """
-    recipe, out = recipe if isinstance(recipe, Recipe) else Recipe.read(recipe), Path(out)
-    if out.is_dir():
-        raise InputError(f"{out} is a folder; name the model's file")
-    page, cuts, table, picture, checkpoint = (
-        out.with_name(out.stem + ending)
-        for ending in (".report.html", ".cuts.png", ".curves.csv", ".curves.png", ".checkpoint")
-    )
-    refuse_to_overwrite([out, page, page.with_suffix(".json")], overwrite)
+    recipe = recipe if isinstance(recipe, Recipe) else Recipe.read(recipe)
+    files = _Files.beside(Path(out))
+    refuse_to_overwrite([files.model, files.page, files.figures], overwrite)
     if device != "cpu" and recipe.paper_network is None:
         raise InputError("the default network is small, and is fitted on the CPU; a device is for [paper_network]")
     datasets = [source.load() for source in recipe.data]
     paths = [path for data in datasets for path in data.training]
     if not paths:
         raise InputError("every path is held out or cut away, so there is nothing to train on")
-    check_writable([out, page, page.with_suffix(".json"), cuts, table, picture, checkpoint])
+    check_writable(files)
     for text in (text for data in datasets for text in data.notes):
         note(text)
     if panels := _cut_panels(datasets):
-        cuts.write_bytes(draw(panels))
-        note(f"the cuts are shown in {cuts}")
+        files.cuts.write_bytes(draw(panels))
+        note(f"the cuts are shown in {files.cuts}")
 
-    domain = _range(recipe, np.concatenate([path.F for path in paths]))
-    if options := recipe.paper_network:
-        network, history = fit_paper(recipe, options, datasets, checkpoint, device, progress)
-        settings = options.model_dump(mode="json", exclude={"start_from"})
-        settings |= {"best_epoch": history.best_epoch, "core_seconds": round(history.seconds)}
-        _write_curves(history, table, picture)
-    else:
-        start = time.process_time()
-        network = fit_default(recipe, datasets, domain, progress)
-        settings = recipe.network.model_dump() | {"core_seconds": round(time.process_time() - start)}
+    valid_range = _range(recipe, np.concatenate([path.F for path in paths]))
+    network, settings = _fit(recipe, datasets, valid_range, files, device, progress)
 
     crystal = recipe.crystal
     description = Description(recipe.name, crystal.name, crystal.density, crystal.symmetry, crystal.cell)
-    model = NetworkModel(network, domain, description)
+    model = NetworkModel(network, valid_range, description)
     note("validating")
     report = validate(model, **scoring_paths(datasets))
     model.description = replace(
@@ -131,7 +152,7 @@ def train(
         training={"seed": recipe.seed} | settings,
         validation={"passed": report.passed, "failed": report.failed},
     )
-    save(model, out, overwrite=True)
-    checkpoint.unlink(missing_ok=True)
-    report.write(page)
+    save(model, files.model, overwrite=True)
+    files.checkpoint.unlink(missing_ok=True)
+    report.write(files.page)
     return model, report

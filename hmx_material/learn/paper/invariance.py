@@ -30,6 +30,7 @@ class Turns:
         return cls(Q.mT, Q)
 
     def to(self, like: Tensor) -> "Turns":
+        """On the device, and of the type, of another tensor."""
         return Turns(self.left.to(like).contiguous(), self.right.to(like).contiguous())
 
     def __getitem__(self, rows: slice) -> "Turns":

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ from hmx_material.md.recipe import PaperNetwork, Recipe
 from hmx_material.md.sources import Dataset
 from hmx_material.mechanics.symmetry import rotations
 from hmx_material.model import Network, load
+from hmx_material.model.inputs import InputName
 
 CHECKPOINT = Format("hmx-material training checkpoint", version=1)
 _WATCHED_ROWS = 1024  # on which the invariance curves are measured
@@ -39,13 +40,15 @@ class _Trainer:
     """Every loss is a mean square in the scaled units of `PaperEnergy`."""
 
     def __init__(self, recipe: Recipe, options: PaperNetwork, datasets: list[Dataset], device: str) -> None:
-        self.options, self.seed, self.group = options, recipe.seed, rotations(recipe.crystal.symmetry)
+        self.options = options
+        self.seed = recipe.seed
+        self.group = rotations(recipe.crystal.symmetry)
         samples = Samples.of(datasets, "second-piola" if options.pair == "S-E" else "first-piola")
         stress = float(samples.stress.max() - samples.stress.min())
-        samples = Samples(samples.F, samples.directions, samples.stress, stress * samples.noise / samples.noise.mean())
+        samples = replace(samples, noise=stress * samples.noise / samples.noise.mean())
         generator = torch.Generator().manual_seed(recipe.seed)
-        inputs = "green" if options.pair == "S-E" else "gradient"
-        self.energy = PaperEnergy(inputs, options.width, samples.F, stress, generator)  # type: ignore[arg-type]
+        inputs: InputName = "green" if options.pair == "S-E" else "gradient"
+        self.energy = PaperEnergy(inputs, options.width, samples.F, stress, generator)
         if options.start_from:
             self.energy.continue_from(load(options.start_from).network)
         # What the run must share with a checkpoint to continue from it; a longer run may continue a shorter one.
@@ -60,9 +63,13 @@ class _Trainer:
         self.energy.to(device, torch.float32)  # as in Keras
         samples = samples[torch.randperm(len(samples), generator=generator)].to(device, torch.float32)
         split = max(1, min(round(options.training_share * len(samples)), len(samples) - 1))
-        self.training, self.validation = samples[:split], samples[split:]
+        self.training = samples[:split]
+        self.validation = samples[split:]
         self.reference = torch.eye(3, device=device)[None]
         self.optimiser = torch.optim.NAdam(self.energy.parameters(), lr=1e-3, eps=1e-7, foreach=True)
+        self.keep_as_best()
+
+    def keep_as_best(self) -> None:
         self.best = {name: value.clone() for name, value in self.energy.state_dict().items()}
 
     def _turns(self, constraint: str, count: int, rng: np.random.Generator) -> Turns | None:
@@ -71,7 +78,9 @@ class _Trainer:
         return Turns.of_crystal(count, self.group, rng).to(self.reference) if constraint == "symmetry" else None
 
     def _terms(self, batch: Samples, turns: Turns | None, create_graph: bool) -> dict[str, Tensor]:
-        n, stress, strain = len(batch), self.energy.stress, self.energy.strain
+        n = len(batch)
+        stress = self.energy.stress
+        strain = self.energy.strain
         F = torch.cat([self.reference, batch.F, *([turns(batch.F)] if turns else [])])
         psi, P = energy_and_stress(self.energy, F, create_graph=create_graph)
         terms = {
@@ -96,34 +105,51 @@ class _Trainer:
             loss = loss + getattr(self.options, f"{name}_weight") * terms[f"turned_{name}"]
         return loss
 
-    def run_epoch(self, epoch: int) -> dict[str, float]:
-        """Train on every batch, and return the epoch's point on each curve."""
-        rng = np.random.default_rng([self.seed, epoch])
+    def _train(self, rng: np.random.Generator) -> float:
+        """One step on each batch. Returns the mean stress loss."""
         shuffled = self.training[torch.tensor(rng.permutation(len(self.training)))]
-        turns, size, total = self._turns(self.options.constraint, len(shuffled), rng), self.options.batch, 0.0
-        for start in range(0, len(shuffled), size):
-            rows = slice(start, start + size)
+        turns = self._turns(self.options.constraint, len(shuffled), rng)
+        total = self.reference.new_zeros(())
+        for start in range(0, len(shuffled), self.options.batch):
+            rows = slice(start, start + self.options.batch)
             terms = self._terms(shuffled[rows], turns[rows] if turns else None, create_graph=True)
             self.optimiser.zero_grad()
             self._loss(terms).backward(inputs=list(self.energy.parameters()))
             self.optimiser.step()
-            total += terms["stress"].detach() * len(shuffled[rows]) / len(shuffled)  # type: ignore[assignment]
+            total += terms["stress"].detach() * len(shuffled[rows]) / len(shuffled)
+        return float(total)
 
+    def _measure(self, batch: Samples, turns: Turns | None) -> dict[str, float]:
+        return {name: float(term.detach()) for name, term in self._terms(batch, turns, create_graph=False).items()}
+
+    def _validation_terms(self) -> dict[str, float]:
+        """Those that need no turn, over all the validation rows."""
         parts = [self.validation[start : start + 2048] for start in range(0, len(self.validation), 2048)]
-        measured = [{k: float(v.detach()) for k, v in self._terms(part, None, False).items()} for part in parts]
+        measured = [self._measure(part, None) for part in parts]
+        sizes = [len(part) for part in parts]
+        return {name: float(np.average([terms[name] for terms in measured], weights=sizes)) for name in measured[0]}
+
+    def _invariance_terms(self, constraint: str) -> dict[str, float]:
+        watched = self.validation[:_WATCHED_ROWS]
+        terms = self._measure(watched, self._turns(constraint, len(watched), np.random.default_rng(0)))
+        return {name: value for name, value in terms.items() if name.startswith("turned")}
+
+    def run_epoch(self, epoch: int) -> dict[str, float]:
+        """Train on every batch, and return the epoch's point on each curve."""
+        training_stress = self._train(np.random.default_rng([self.seed, epoch]))
+        plain = self._validation_terms()
+        invariances = {constraint: self._invariance_terms(constraint) for constraint in ("frame", "symmetry")}
+        trained = plain | invariances.get(self.options.constraint, {})
         point = {
-            name: float(np.average([m[name] for m in measured], weights=[*map(len, parts)])) for name in measured[0]
+            "epoch": epoch,
+            "training_stress": training_stress,
+            "validation_loss": float(self._loss({name: torch.tensor(value) for name, value in trained.items()})),
+            "reference_energy": plain["reference_energy"],
+            "reference_stress": plain["reference_stress"],
         }
-        chosen = dict(point)
-        for constraint in ("frame", "symmetry"):
-            watched = self.validation[:_WATCHED_ROWS]
-            terms = self._terms(watched, self._turns(constraint, len(watched), np.random.default_rng(0)), False)
-            turned = {name: float(value.detach()) for name, value in terms.items() if "turned" in name}
-            point |= {name.replace("turned", constraint): value for name, value in turned.items()}
-            chosen |= turned if constraint == self.options.constraint else {}
-        loss = float(self._loss({name: torch.tensor(value) for name, value in chosen.items()}))
-        point["validation_stress"] = point.pop("stress")
-        return {"epoch": epoch, "training_stress": float(total), "validation_loss": loss} | point
+        for constraint, terms in invariances.items():
+            point |= {name.replace("turned", constraint): value for name, value in terms.items()}
+        return point | {"validation_stress": plain["stress"]}
 
     def _tensors(self) -> dict[str, Tensor]:
         moments = self.optimiser.state_dict()["state"]
@@ -166,12 +192,14 @@ def fit_paper(
     history = trainer.restore(checkpoint) if checkpoint.exists() else History()
     for epoch in range(len(history.curves) + 1, options.epochs + 1):
         start = time.process_time()
-        history.curves.append(point := trainer.run_epoch(epoch))
+        point = trainer.run_epoch(epoch)
+        history.curves.append(point)
         if not np.isfinite(point["training_stress"]):
             raise SolveError(f"training diverged in epoch {epoch}; try another seed")
         if point["validation_loss"] < history.best_loss:
-            history.best_epoch, history.best_loss = epoch, point["validation_loss"]
-            trainer.best = {name: value.clone() for name, value in trainer.energy.state_dict().items()}
+            history.best_epoch = epoch
+            history.best_loss = point["validation_loss"]
+            trainer.keep_as_best()
         history.seconds += time.process_time() - start
         trainer.save(checkpoint, history)
         progress(
