@@ -1,4 +1,4 @@
-"""The checks of the paper's sections 5 and 6.2, for any model.
+"""The checks of the paper's sections 5 and 6.2, for any model. It imports `mechanics`, `model` and `md`.
 
 >>> from hmx_material import NeoHookean
 >>> validate(NeoHookean(shear_modulus=1.0, bulk_modulus=5.0, density=1.0)).passed

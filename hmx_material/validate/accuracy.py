@@ -13,15 +13,18 @@ _MOST_PANELS = 40
 
 
 def stress_curves(path: LoadPath, cauchy: np.ndarray) -> Curves:
+    """Each component of a stress against the path's strain, at no more than 400 rows."""
     every = slice(None, None, len(path) // 400 + 1)
     components = to_voigt(cauchy[every], "voigt").T
     return {f"σ{ij}": (path.strain[every], values) for ij, values in zip(ORDERS["voigt"], components, strict=True)}
 
 
 def check_accuracy(name: str, model: Model, paths: list[LoadPath], *, necessary: bool) -> Check:
+    """The rms error on the `paths` must be under `TOLERANCE`. With no paths it is skipped."""
     if not paths:
         return Check(name, None, "No such paths were given.", necessary=necessary)
-    by_path, panels = {}, []
+    by_path = {}
+    panels = []
     for path in paths:
         predicted = predicted_cauchy(model, path.F)
         squares = np.mean(to_voigt(predicted - path.cauchy, "voigt") ** 2, axis=0)

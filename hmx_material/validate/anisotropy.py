@@ -13,7 +13,8 @@ from hmx_material.validate.check import Check
 def _extreme_moduli(A: Array) -> Array:
     """ρ v² of the slowest shear wave, the fastest shear wave and the fastest wave, over all directions."""
     directions = hemisphere(400)
-    moduli, scale = np.linalg.eigvalsh(acoustic_tensors(A, directions)), np.abs(A).max() or 1.0
+    moduli = np.linalg.eigvalsh(acoustic_tensors(A, directions))
+    scale = np.abs(A).max() or 1.0
 
     def polish(branch: int, sign: int) -> float:
         def objective(N: Array) -> float:
@@ -33,23 +34,26 @@ def ledbetter_migliori(A: Array) -> float:
     return fastest / slowest if slowest > 0 else np.inf
 
 
-def check_anisotropy(model: Model, domain: Range) -> Check:
+def check_anisotropy(model: Model, valid_range: Range) -> Check:
+    """Every wave speed must be real along three stretches and three shears, as far as the range goes."""
     index: Curves = {}
     slowest: Curves = {}
     fastest: Curves = {}
     is_real = True
+    reach = min(np.abs(np.subtract(valid_range.stretch, 1)).max(), 0.9)
     for i, j in ((0, 0), (1, 1), (2, 2), (0, 1), (1, 2), (0, 2)):
-        name, strains = (
-            f"F{i + 1}{j + 1}",
-            np.linspace(-1, 1, 17) * min(np.abs(np.subtract(domain.stretch, 1)).max(), 0.9),
-        )
+        name = f"F{i + 1}{j + 1}"
+        strains = np.linspace(-reach, reach, 17)
         F = np.eye(3) + strains[:, None, None] * np.outer(np.eye(3)[i], np.eye(3)[j])
-        strains, F = strains[domain.contains(F)], F[domain.contains(F)]
+        inside = valid_range.contains(F)
+        strains = strains[inside]
+        F = F[inside]
         moduli = np.array([_extreme_moduli(A) for A in model.stress_and_tangent(F)[1]])
         is_real &= bool((moduli > 0).all())
         speeds = np.sqrt(np.where(moduli > 0, moduli, np.nan) / model.density)
         index[name] = strains, (speeds[:, 1] / speeds[:, 0]) ** 2
-        slowest[name], fastest[name] = (strains, speeds[:, 0]), (strains, speeds[:, 2])
+        slowest[name] = (strains, speeds[:, 0])
+        fastest[name] = (strains, speeds[:, 2])
     at_rest = ledbetter_migliori(model.stress_and_tangent(np.eye(3))[1])
     panels = [
         Panel(title, "component of F − I", label, curves)

@@ -12,6 +12,8 @@ from hmx_material.plots import Panel
 
 @dataclass(frozen=True)
 class Check:
+    """A condition on a model. A report fails only if a `necessary` one does."""
+
     name: str
     passed: bool | None  # None if there was nothing to check against
     summary: str
@@ -21,13 +23,15 @@ class Check:
 
     @property
     def verdict(self) -> str:
+        """One of "pass", "skipped", "fail" or, for one that is not necessary, "not met"."""
         return "skipped" if self.passed is None else "pass" if self.passed else "fail" if self.necessary else "not met"
 
 
-def largest(values: ArrayLike) -> float:
+def max_norm(values: ArrayLike) -> float:
+    """The largest size among the values."""
     return float(np.abs(values).max())
 
 
 def modulus_of(model: Model) -> float:
     """The scale of the model's stress, against which tolerances are set."""
-    return largest(model.stress_and_tangent(np.eye(3))[1])
+    return max_norm(model.stress_and_tangent(np.eye(3))[1])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.optimize import differential_evolution
@@ -13,6 +14,7 @@ from hmx_material.mechanics.acoustics import (
     hemisphere,
     smallest_eigenvalue,
     softest_wave,
+    symmetric_determinant,
 )
 from hmx_material.mechanics.tensors import I, from_voigt, log_strain, to_voigt
 from hmx_material.model import Model, Range
@@ -28,16 +30,13 @@ def _minor(Q: Array) -> Array:
     return np.array([Q[..., i, i] * Q[..., j, j] - Q[..., i, j] ** 2 for i, j in ((0, 1), (0, 2), (1, 2))]).min(axis=0)
 
 
-def _determinant(Q: Array) -> Array:
-    a, b, c, d, e, f = (Q[..., i, j] for i, j in ((0, 0), (1, 1), (2, 2), (1, 2), (0, 2), (0, 1)))
-    return a * (b * c - d * d) - b * e * e - c * f * f + 2 * d * e * f
-
+Criterion: TypeAlias = Callable[[Array], Array]  # of acoustic tensors
 
 # Eq. 25 to 27. The least eigenvalue says the same, but is not drawn towards the states that are soft overall.
-CRITERIA: dict[str, Callable[[Array], Array]] = {
+CRITERIA: dict[str, Criterion] = {
     "f": _diagonal,
     "g": _minor,
-    "d": _determinant,
+    "d": symmetric_determinant,
     "eigenvalue": smallest_eigenvalue,
 }
 _POPULATION = 80
@@ -56,55 +55,92 @@ def _unit(vectors: Array) -> Array:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
+class _Scan(NamedTuple):
+    """At each state, a criterion's least value among a fixed set of directions, and that direction."""
+
+    values: Array
+    N: Array
+
+
+class _Space(NamedTuple):
+    """The states that a search may visit, by their coordinates."""
+
+    F: Array  # the cloud that it starts from
+    coordinates: Array  # of the cloud
+    bounds: list[tuple[float, float]]
+    state_at: Callable[[Array], Array]
+
+
+def _whole_range(valid_range: Range, cloud: int, rng: np.random.Generator) -> _Space:
+    """By logarithmic strain."""
+    F = np.concatenate([[I], valid_range.sample(cloud, rng)])
+    reach = np.abs(np.log(valid_range.stretch)).max()
+    strains = to_voigt(log_strain(F), "voigt")
+    return _Space(F, strains, [(-reach, reach)] * 6, lambda strain: valid_range.nearest(from_voigt(strain, "voigt")))
+
+
+def _given_states(F: Array) -> _Space:
+    """By their number."""
+    numbers = np.arange(0.5, len(F), dtype=np.float64)[:, None]
+    return _Space(F, numbers, [(0.0, len(F) - 1e-6)], lambda number: F[number[..., 0].astype(int)])
+
+
+def _scan(model: Model, F: Array) -> dict[str, _Scan]:
+    directions = hemisphere(200)
+    scans = {name: _Scan(np.empty(len(F)), np.empty((len(F), 3))) for name in CRITERIA}
+    for block in np.array_split(np.arange(len(F)), len(F) // 128 + 1):
+        Q = acoustic_tensors(model.stress_and_tangent(F[block])[1], directions)
+        for name, criterion in CRITERIA.items():
+            values = criterion(Q)
+            scans[name].values[block] = values.min(axis=1)
+            scans[name].N[block] = directions[values.argmin(axis=1)]
+    return scans
+
+
+def _polish(model: Model, criterion: Criterion, scan: _Scan, space: _Space, rng: np.random.Generator) -> Weakest:
+    """By differential evolution. A member of its population is N, and then the coordinates of a state."""
+    least = scan.values.min()
+    close = int(np.count_nonzero(scan.values <= least + 0.05 * abs(least)))
+    chosen = np.resize(scan.values.argsort(), max(close, _POPULATION))
+    population = np.hstack([scan.N[chosen], space.coordinates[chosen]])
+    repeated = population[len(scan.values) :, :3]
+    repeated += rng.normal(0, 0.1, repeated.shape)
+
+    def objective(members: Array) -> Array:
+        _, A = model.stress_and_tangent(space.state_at(members.T[..., 3:]))
+        return criterion(acoustic_tensor(A, _unit(members.T[..., :3])))
+
+    result = differential_evolution(
+        objective,
+        [(-1.0, 1.0)] * 3 + space.bounds,
+        init=population,
+        maxiter=max(20, 24_000 // len(population)),
+        strategy="randtobest1bin",
+        recombination=0.9,
+        tol=1e-8,
+        updating="deferred",
+        vectorized=True,
+        polish=False,
+        rng=rng,
+    )
+    return Weakest(float(result.fun), space.state_at(result.x[3:]), _unit(result.x[:3]))
+
+
 def search_ellipticity(model: Model, states: Range | Array, *, cloud: int = 12_000) -> dict[str, Weakest]:
     """The worst F and N for each criterion: over a whole range, or over the directions at the given states alone.
 
     Every state of a point cloud within 5% of the worst joins the first generation of a differential evolution.
     """
     rng = np.random.default_rng(0)
-    domain = states if isinstance(states, Range) else None
-    F = np.concatenate([[I], states.sample(cloud, rng)]) if isinstance(states, Range) else states.reshape(-1, 3, 3)
-    directions = hemisphere(200)
-    scans: dict[str, list[tuple[Array, Array]]] = {name: [] for name in CRITERIA}
-    for block in np.array_split(F, len(F) // 128 + 1):
-        Q = acoustic_tensors(model.stress_and_tangent(block)[1], directions)
-        for name, criterion in CRITERIA.items():
-            values = criterion(Q)
-            scans[name].append((values.min(axis=1), directions[values.argmin(axis=1)]))
-
-    def polish(criterion: Callable[[Array], Array], values: Array, N: Array) -> Weakest:
-        order = values.argsort()
-        close = int(np.count_nonzero(values <= values.min() + 0.05 * abs(values.min())))
-        chosen = np.resize(order, max(close, _POPULATION))
-        # A point of the search is N, then a logarithmic strain within the range or the number of a given state.
-        where = to_voigt(log_strain(F[chosen]), "voigt") if domain else chosen[:, None] + 0.5
-        reach = np.abs(np.log(domain.stretch)).max() if domain else 0.0
-        bounds = [(-1.0, 1.0)] * 3 + ([(-reach, reach)] * 6 if domain else [(0.0, len(F) - 1e-6)])
-        population = np.hstack([N[chosen], where])
-        population[len(order) :, :3] += rng.normal(0, 0.1, population[len(order) :, :3].shape)
-
-        def state(points: Array) -> tuple[Array, Array]:
-            at = domain.nearest(from_voigt(points[..., 3:], "voigt")) if domain else F[points[..., 3].astype(int)]
-            return at, _unit(points[..., :3])
-
-        def objective(points: Array) -> Array:
-            trial_F, trial_N = state(points.T)
-            return criterion(acoustic_tensor(model.stress_and_tangent(trial_F)[1], trial_N))
-
-        generations = max(20, 24_000 // len(population))
-        options = {"strategy": "randtobest1bin", "recombination": 0.9, "tol": 1e-8, "updating": "deferred"}
-        result = differential_evolution(
-            objective, bounds, init=population, maxiter=generations, vectorized=True, polish=False, rng=rng, **options
-        )
-        return Weakest(float(result.fun), *state(result.x))
-
-    return {name: polish(CRITERIA[name], *map(np.concatenate, zip(*scan, strict=True))) for name, scan in scans.items()}
+    space = _whole_range(states, cloud, rng) if isinstance(states, Range) else _given_states(states.reshape(-1, 3, 3))
+    return {name: _polish(model, CRITERIA[name], scan, space, rng) for name, scan in _scan(model, space.F).items()}
 
 
-def check_ellipticity(model: Model, domain: Range) -> Check:
-    worst = search_ellipticity(model, domain)
-    F = domain.sample(1500, np.random.default_rng(1))
-    moduli = softest_wave(model.stress_and_tangent(F)[1])[0]
+def check_ellipticity(model: Model, valid_range: Range) -> Check:
+    """The acoustic tensor must be positive definite, for every direction and every state in the range."""
+    worst = search_ellipticity(model, valid_range)
+    F = valid_range.sample(1500, np.random.default_rng(1))
+    moduli = softest_wave(model.stress_and_tangent(F)[1]).modulus
     softest = worst["eigenvalue"]
     panel = Panel(
         "the softest wave at random states of the range",

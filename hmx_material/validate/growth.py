@@ -12,7 +12,8 @@ def check_convexity(model: Model, F: Array, rng: np.random.Generator) -> Check:
     """Reported and never required: no objective energy is convex in F under compression."""
     # Far pairs, and near ones that a small turn sets apart, which is how compression breaks convexity.
     spin = rng.normal(0, 0.02, F.shape)
-    others, F = np.concatenate([rng.permutation(F), F + (spin - spin.mT) @ F]), np.concatenate([F, F])
+    others = np.concatenate([rng.permutation(F), F + (spin - spin.mT) @ F])
+    F = np.concatenate([F, F])
     gap = model.energy(others) - model.energy(F) - np.einsum("niJ,niJ->n", model.stress(F), others - F)
     share = float(np.mean(gap < -1e-12 * modulus_of(model)))
     summary = (

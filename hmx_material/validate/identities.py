@@ -10,7 +10,7 @@ from hmx_material.mechanics.symmetry import LaueClass, rotations
 from hmx_material.mechanics.tangents import birch_coefficients, first_from_second, log_strain_tangent, second_from_first
 from hmx_material.mechanics.tensors import I, stiffness_to_voigt, symmetric_part
 from hmx_material.model import Model
-from hmx_material.validate.check import Check, largest, modulus_of
+from hmx_material.validate.check import Check, max_norm, modulus_of
 
 PHYSICAL = 1e-3  # of the modulus: about the noise of MD, so that a property learned by training can pass
 NUMERICAL = 1e-5  # of the modulus: the accuracy of the finite differences, kinks of a ReLU network included
@@ -25,12 +25,13 @@ def _verdict(name: str, what: str, errors: dict[str, float], limit: float, **mor
 
 def invariance_errors(model: Model, F: Array, left: Array, right: Array) -> dict[str, float]:
     """How far ψ, P and A at L F R are from those at F, turned alike."""
-    (P, A), (turned_P, turned_A) = model.stress_and_tangent(F), model.stress_and_tangent(left @ F @ right)
+    P, A = model.stress_and_tangent(F)
+    turned_P, turned_A = model.stress_and_tangent(left @ F @ right)
     expected_A = np.einsum("...im,...MJ,...mMnN,...kn,...NL->...iJkL", left, right, A, left, right, optimize=True)
     return {
-        "energy": largest(model.energy(left @ F @ right) - model.energy(F)),
-        "stress": largest(turned_P - left @ P @ right),
-        "tangent": largest(turned_A - expected_A),
+        "energy": max_norm(model.energy(left @ F @ right) - model.energy(F)),
+        "stress": max_norm(turned_P - left @ P @ right),
+        "tangent": max_norm(turned_A - expected_A),
     }
 
 
@@ -48,6 +49,7 @@ def check_frame_indifference(model: Model, F: Array, degrees: float | None, rng:
 
 
 def check_symmetry(model: Model, F: Array, laue_class: LaueClass | None) -> Check:
+    """The energy must not change under the rotations of the Laue class. With none, it is skipped."""
     if laue_class is None:
         return Check("crystal symmetry", None, "The model names no Laue class.")
     Q = rotations(laue_class)[:, None]
@@ -55,7 +57,8 @@ def check_symmetry(model: Model, F: Array, laue_class: LaueClass | None) -> Chec
 
 
 def check_reference(model: Model) -> Check:
-    errors = {"energy": largest(model.energy(I)), "stress": largest(model.stress(I))}
+    """There must be no energy and no stress at F = I."""
+    errors = {"energy": max_norm(model.energy(I)), "stress": max_norm(model.stress(I))}
     return _verdict("reference state", "ψ and P vanish at F = I.", errors, PHYSICAL * modulus_of(model))
 
 
@@ -65,19 +68,21 @@ def _typical(errors: Array) -> float:
 
 
 def check_tangent(model: Model, F: Array, rng: np.random.Generator) -> Check:
+    """P and A must be the derivatives of ψ and P at these states."""
     dF = _STEP * rng.normal(size=F.shape)
     P, A = model.stress_and_tangent(F)
     d_energy, d_stress = ((function(F + dF) - function(F - dF)) / 2 for function in (model.energy, model.stress))
     errors = {
         "stress": _typical(d_energy - np.einsum("niJ,niJ->n", P, dF)) / _STEP,
         "tangent": _typical(d_stress - np.einsum("niJkL,nkL->niJ", A, dF)) / _STEP,
-        "major_symmetry": largest(A - A.transpose(0, 3, 4, 1, 2)),
+        "major_symmetry": max_norm(A - A.transpose(0, 3, 4, 1, 2)),
     }
     what = "P and A match finite differences of ψ and P, and A_iJkL = A_kLiJ."
-    return _verdict("tangent consistency", what, errors, NUMERICAL * largest(A))
+    return _verdict("tangent consistency", what, errors, NUMERICAL * max_norm(A))
 
 
 def check_tangent_maps(model: Model, F: Array, rng: np.random.Generator) -> Check:
+    """The tangents of section 5.1 must agree with each other at these states."""
     P, A = model.stress_and_tangent(F)
     S, C = second_from_first(F, P, A)
     # Only an objective energy has a symmetric S and a C with minor symmetry, from which Eq. 19 rebuilds its A.
@@ -85,11 +90,11 @@ def check_tangent_maps(model: Model, F: Array, rng: np.random.Generator) -> Chec
     strain = _STEP * symmetric_part(rng.normal(size=F.shape))
     change = (predicted_cauchy(model, F + strain @ F) - predicted_cauchy(model, F - strain @ F)) / 2
     errors = {
-        "S-E_to_P-F": largest(first_from_second(F, symmetric_part(S), C) - A),
+        "S-E_to_P-F": max_norm(first_from_second(F, symmetric_part(S), C) - A),
         "P-F_to_σ-ε": _typical(change - np.einsum("nijkl,nkl->nij", birch_coefficients(F, P, A), strain)) / _STEP,
     }
     at_rest = log_strain_tangent(I, second_from_first(I, *model.stress_and_tangent(I))[1])
     what = "The S–E tangent gives back A by Eq. 19, and A gives the σ–ε tangent that finite differences find."
     return _verdict(
-        "tangent maps", what, errors, PHYSICAL * largest(A), eq_16_at_rest=stiffness_to_voigt(at_rest, "voigt")
+        "tangent maps", what, errors, PHYSICAL * max_norm(A), eq_16_at_rest=stiffness_to_voigt(at_rest, "voigt")
     )

@@ -27,6 +27,8 @@ def _plain(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class Report:
+    """The checks of one model. `report["growth"]` gives one by its name."""
+
     model: str
     range: str
     checks: list[Check]
@@ -41,9 +43,11 @@ class Report:
 
     @property
     def passed(self) -> bool:
+        """Whether every necessary condition holds."""
         return not self.failed
 
     def to_json(self) -> str:
+        """Every verdict and figure."""
         checks = [
             {"name": c.name, "verdict": c.verdict, "necessary": c.necessary, "summary": c.summary, "figures": c.figures}
             for c in self.checks
@@ -52,6 +56,7 @@ class Report:
         return json.dumps(_plain(content), indent=1)
 
     def to_html(self) -> str:
+        """One page, with its plots inside it."""
         with explaining_missing_packages():
             import jinja2
 

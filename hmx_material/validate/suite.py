@@ -34,23 +34,23 @@ def validate(
     """
     description = getattr(model, "description", None)
     declared: Any = range or getattr(model, "range", None)
-    domain = declared if isinstance(declared, Range) and declared != Range() else MODERATE
-    if not domain.is_bounded:
+    valid_range = declared if isinstance(declared, Range) and declared != Range() else MODERATE
+    if not valid_range.is_bounded:
         raise InputError("a range to search needs bounds on the stretch")
     rng = np.random.default_rng(0)
-    F = domain.sample(1000, rng)
+    F = valid_range.sample(1000, rng)
     checks = [
         check_accuracy("stress on training paths", model, list(training), necessary=True),
         check_accuracy("stress on held-out paths", model, list(held_out), necessary=False),
-        identities.check_frame_indifference(model, F, domain.rotation, rng),
+        identities.check_frame_indifference(model, F, valid_range.rotation, rng),
         identities.check_symmetry(model, F[:200], symmetry or getattr(description, "symmetry", None)),
         identities.check_reference(model),
         identities.check_tangent(model, F, rng),
         identities.check_tangent_maps(model, F, rng),
-        check_isotherm(model, domain),
-        check_ellipticity(model, domain),
+        check_isotherm(model, valid_range),
+        check_ellipticity(model, valid_range),
         check_convexity(model, F, rng),
         check_growth(model),
-        check_anisotropy(model, domain),
+        check_anisotropy(model, valid_range),
     ]
-    return Report(getattr(description, "name", type(model).__name__), str(domain), checks)
+    return Report(getattr(description, "name", type(model).__name__), str(valid_range), checks)
