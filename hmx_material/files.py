@@ -11,6 +11,8 @@ from hmx_material.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+LOCK = ".lock"
+
 
 def bundled(folder: str) -> Path:
     """`training` or `fem_demos`: inside the package when it came from a wheel, else beside it."""
@@ -39,6 +41,20 @@ def scratch_files(folder: Path) -> Iterator[tuple[Path, Path]]:
     for scratch in (*folder.glob(".[0-9]*"), *folder.glob("*/.[0-9]*")):
         if match := re.fullmatch(r"\.\d+\.(\w.*)", scratch.name):
             yield scratch, scratch.with_name(match[1])
+
+
+@contextmanager
+def locked(folder: Path, who: str) -> Iterator[None]:
+    """Make a folder if need be, and keep others out of it. `who` names such another, for the error."""
+    from filelock import FileLock, Timeout  # here, since loading a model should not pay for it
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / LOCK).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"another {who} is writing to {folder}") from None
+    with lock:
+        yield
 
 
 def check_writable(paths: Iterable[Path]) -> None:

@@ -1,4 +1,7 @@
-"""Load paths: reading them, preparing them for training, and making them with LAMMPS."""
+"""Load paths: reading them, preparing them for training, and making them with LAMMPS.
+
+It imports `mechanics` and `model`.
+"""
 
 from hmx_material.md.authors import authors_paths
 from hmx_material.md.filters import linear_filter, spectral_filter

@@ -18,16 +18,18 @@ def moving_average(series: Array, window: int) -> Array:
     half = min(window // 2, (len(series) - 1) // 2)
     if half < 1:
         return series.copy()
-    span, rows = 2 * half + 1, series.reshape(len(series), -1)
+    span = 2 * half + 1
+    rows = series.reshape(len(series), -1)
     sums = np.concatenate([np.zeros_like(rows[:1]), np.cumsum(rows, axis=0)])
     middle = sums[span:] - sums[:-span]
     if span == window + 1:  # an even window stays centred if its two outer rows count half
         middle = (middle - (rows[: len(middle)] + rows[span - 1 :]) / 2) * span / window
     offsets = np.arange(-half, half + 1)
-    first, last = (offsets @ end / (offsets @ offsets) for end in (rows[:span], rows[-span:]))
+    first_slope, last_slope = (offsets @ end / (offsets @ offsets) for end in (rows[:span], rows[-span:]))
     middle = middle / span
-    ends = middle[0] + offsets[:half, None] * first, middle[-1] + offsets[half + 1 :, None] * last
-    return np.concatenate([ends[0], middle, ends[1]]).reshape(series.shape)
+    head = middle[0] + offsets[:half, None] * first_slope
+    tail = middle[-1] + offsets[half + 1 :, None] * last_slope
+    return np.concatenate([head, middle, tail]).reshape(series.shape)
 
 
 def linear_filter(path: LoadPath, window: int = 300) -> LoadPath:

@@ -29,6 +29,7 @@ class LoadPath:
 
     @property
     def piola(self) -> Array:
+        """The first Piola stress, (rows, 3, 3)."""
         return piola_from_cauchy(self.F, self.cauchy)
 
     @property
@@ -37,6 +38,7 @@ class LoadPath:
         return np.linalg.norm(self.F - I, axis=(1, 2))
 
     def noted(self, note: str) -> "LoadPath":
+        """With one more note."""
         return replace(self, notes=(*self.notes, note))
 
     def without_offset(self, stress: float) -> "LoadPath":
@@ -53,7 +55,8 @@ class LoadPath:
         """The slope of stress along the quarter of the path nearest F = I, up to any peak; NaN if it does not move."""
         near = self[np.argsort(self.strain, kind="stable")[: max(len(self) // 4, 3)]]
         near = near[: max(int(np.linalg.norm(near.cauchy - near.cauchy[0], axis=(1, 2)).argmax()) + 1, 3)]
-        dF, dP = near.F - near.F.mean(axis=0), near.piola - near.piola.mean(axis=0)
+        dF = near.F - near.F.mean(axis=0)
+        dP = near.piola - near.piola.mean(axis=0)
         return float((dF * dP).sum() / (dF * dF).sum()) if np.abs(dF).max() > 1e-12 else np.nan
 
     def stress_at_rest(self) -> float:
@@ -73,6 +76,7 @@ class LoadPath:
 
 
 def predicted_cauchy(model: Model, F: Array) -> Array:
+    """The model's Cauchy stress, (..., 3, 3)."""
     return cauchy_from_piola(F, model.stress(F))
 
 

@@ -13,6 +13,8 @@ Angle: TypeAlias = Annotated[float, Field(gt=0, lt=180)]
 
 
 class Crystal(Settings):
+    """`[crystal]`. The cell is a, b, c in Å and α, β, γ in degrees."""
+
     name: str
     density: CrystalDensity
     symmetry: LaueClass
@@ -49,6 +51,8 @@ class PaperNetwork(Settings):
 
 
 class Recipe(Settings):
+    """A whole recipe. docs/training.md describes every key."""
+
     name: Annotated[str, matching(r"\w[\w .+-]*", "use a letter or digit and then those, spaces or . _ + -")]
     seed: NonNegativeInt = 0
     crystal: Crystal

@@ -31,7 +31,8 @@ class Dataset:
 
     def for_fitting(self) -> list[LoadPath]:
         """The training paths, filtered and binned."""
-        source, paths = self.source, self.training
+        source = self.source
+        paths = self.training
         if source.filter != "none":
             smooth = spectral_filter if source.filter == "spectral" else linear_filter
             paths = [smooth(path, source.window) for path in paths]
@@ -40,6 +41,22 @@ class Dataset:
     def for_scoring(self, paths: list[LoadPath]) -> list[LoadPath]:
         """The means against which errors are reported."""
         return [path.binned(self.source.score_bin or self.source.bin) for path in paths]
+
+
+def _check_stresses(paths: list[LoadPath]) -> None:
+    """Raise if a path's stress has the wrong sign, or does not vanish at rest."""
+    stiffness = {path.name: path.initial_stiffness() for path in paths}
+    if negative := [name for name, value in stiffness.items() if value < 0]:
+        raise InputError(
+            f"the initial stiffness of {', '.join(negative)} is negative, so the stress has the wrong sign. "
+            'Tension must be positive; set stress = "pressure" or stress = "cauchy" to say what the columns hold'
+        )
+    for path in paths:
+        if path.stress_at_rest() > 0.15 * np.linalg.norm(path.cauchy, axis=(1, 2)).max():
+            raise InputError(
+                f"{path.name} has a stress of {path.stress_at_rest():.3g} GPa at F = I, where a model has none. "
+                "Leave out an equilibration with `runs`, give the stress-free box as `reference`, or set `offset`"
+            )
 
 
 class Source(Settings):
@@ -91,24 +108,15 @@ class Source(Settings):
         return paths
 
     def load(self) -> Dataset:
+        """Read and check the paths, remove the offset, cut them, and set aside those that are held out."""
         offset = self.offset if self.offset is not None else OFFSET if self.authors else 0.0
         uncut = [path.without_offset(offset) for path in self._read()]
-        stiffness = {path.name: path.initial_stiffness() for path in uncut}
-        if negative := [name for name, value in stiffness.items() if value < 0]:
-            raise InputError(
-                f"the initial stiffness of {', '.join(negative)} is negative, so the stress has the wrong sign. "
-                'Tension must be positive; set stress = "pressure" or stress = "cauchy" to say what the columns hold'
-            )
-        for path in uncut:
-            if path.stress_at_rest() > 0.15 * np.linalg.norm(path.cauchy, axis=(1, 2)).max():
-                raise InputError(
-                    f"{path.name} has a stress of {path.stress_at_rest():.3g} GPa at F = I, where a model has none. "
-                    "Leave out an equilibration with `runs`, give the stress-free box as `reference`, or set `offset`"
-                )
+        _check_stresses(uncut)
         paths = [cut_before_yield(path, self.cut_margin) for path in uncut] if self.cut else uncut
         for pattern in self.hold_out:
             if not any(fnmatch(path.name, pattern) for path in paths):
-                raise InputError(f"hold_out: no path is named '{pattern}'; there are {', '.join(stiffness)}")
+                names = ", ".join(path.name for path in paths)
+                raise InputError(f"hold_out: no path is named '{pattern}'; there are {names}")
         held = [any(fnmatch(path.name, pattern) for pattern in self.hold_out) for path in paths]
         training = [path for path, out in zip(paths, held, strict=True) if not out and len(path)]
         held_out = [path for path, out in zip(paths, held, strict=True) if out and len(path)]

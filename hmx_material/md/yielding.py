@@ -6,7 +6,8 @@ from hmx_material.arrays import Array
 from hmx_material.md.path import LoadPath
 from hmx_material.mechanics.tensors import I, pressure, symmetric_part
 
-_BINS, _WINDOW = 48, 7  # a slope is taken over 7 of the path's 48 parts
+_BINS = 48  # a slope is taken over 7 of the path's 48 parts
+_WINDOW = 7
 _LOST = 0.1  # of the initial slope
 
 
@@ -28,7 +29,8 @@ def _first_loss(strain: Array, stress: Array) -> float:
     xs, ys = (np.lib.stride_tricks.sliding_window_view(values, _WINDOW) for values in (x, y))
     offsets = xs - xs.mean(axis=1, keepdims=True)
     spread = (offsets**2).sum(axis=1)
-    slopes, errors = (offsets * ys).sum(axis=1) / spread, noise / np.sqrt(spread)
+    slopes = (offsets * ys).sum(axis=1) / spread
+    errors = noise / np.sqrt(spread)
     initial = slopes[:_WINDOW].max()
     if initial < 5 * errors[0]:
         return np.inf

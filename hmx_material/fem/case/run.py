@@ -234,7 +234,7 @@ def run_case(
     with ExitStack() as stack:
         with together(comm):
             if comm.rank == 0:
-                stack.callback(folder.open().release)
+                stack.enter_context(folder.opened())
         try:
             run.march(progress)
         except SolveError as error:

@@ -8,12 +8,22 @@ import subprocess
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-
-from filelock import FileLock, Timeout
+from typing import NamedTuple
 
 from hmx_material.errors import InputError, SolveError
-from hmx_material.files import PathLike, bundled, replacing
+from hmx_material.files import PathLike, bundled, locked, replacing
 from hmx_material.md.campaign.schema import Campaign, Variables
+
+
+class _Job(NamedTuple):
+    output: Path
+    script: str
+    variables: Variables
+
+    @property
+    def record(self) -> dict[str, str | float]:
+        """What is kept beside the output, to tell whether these settings made it."""
+        return {"input": self.script, **self.variables}
 
 
 def find_lammps(command: str | None = None) -> list[str]:
@@ -29,21 +39,25 @@ def find_lammps(command: str | None = None) -> list[str]:
     return [os.path.abspath(word) if os.sep in word and os.path.isfile(word) else word for word in words]
 
 
-def _is_done(output: Path, script: str, variables: Variables) -> bool:
+def _is_done(job: _Job) -> bool:
+    output = job.output
     if not output.exists():
         return False
     record = output.with_suffix(".json")
-    if not record.exists() or json.loads(record.read_text()) != {"input": script, **variables}:
+    if not record.exists() or json.loads(record.read_text()) != job.record:
         raise InputError(f"{output} exists, but these settings did not make it. Remove it or choose another folder")
     return True
 
 
-def _run(lammps: list[str], output: Path, script: str, variables: Variables) -> None:
+def _run(lammps: list[str], job: _Job) -> None:
+    output = job.output
     log = output.with_suffix(".log")
     with replacing(output) as scratch:
-        options = [w for name, value in {**variables, "output": scratch.name}.items() for w in ("-var", name, value)]
+        options = [
+            w for name, value in {**job.variables, "output": scratch.name}.items() for w in ("-var", name, value)
+        ]
         result = subprocess.run(
-            [*lammps, "-in", script, "-log", log.name, "-nocite", *map(str, options)],
+            [*lammps, "-in", job.script, "-log", log.name, "-nocite", *map(str, options)],
             cwd=output.parent,
             env={"OMP_NUM_THREADS": "1", **os.environ},
             stdin=subprocess.DEVNULL,
@@ -55,7 +69,7 @@ def _run(lammps: list[str], output: Path, script: str, variables: Variables) -> 
             lines = (result.stdout + result.stderr).strip().splitlines() or ["no output"]
             cause = next((line for line in lines if "ERROR" in line), lines[-1])
             raise SolveError(f"LAMMPS failed on {output.stem}: {cause} (see {log})")
-        output.with_suffix(".json").write_text(json.dumps({"input": script, **variables}))
+        output.with_suffix(".json").write_text(json.dumps(job.record))
 
 
 def _copy_inputs(folder: Path, outputs: list[Path]) -> None:
@@ -87,33 +101,29 @@ def run_campaign(
     """
     folder = Path(folder)
     command = find_lammps(lammps)
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"another campaign is running in {folder}") from None
-    with lock:
-        tables = {folder / f"{run.name}.txt": campaign.job(run) for run in campaign.runs}
-        relaxed = folder / "relaxed.data", *campaign.relaxation_job()
-        is_relaxed = _is_done(*relaxed)
-        pending = [(table, *job) for table, job in tables.items() if not _is_done(table, *job)]
-        _copy_inputs(folder, [*tables, relaxed[0]])
+    with locked(folder, "campaign"):
+        jobs_of_runs = [_Job(folder / f"{run.name}.txt", *campaign.job(run)) for run in campaign.runs]
+        tables = [job.output for job in jobs_of_runs]
+        relaxation = _Job(folder / "relaxed.data", *campaign.relaxation_job())
+        is_relaxed = _is_done(relaxation)
+        pending = [job for job in jobs_of_runs if not _is_done(job)]
+        _copy_inputs(folder, [*tables, relaxation.output])
         if not is_relaxed:
             report("relaxing the cell")
-            _run(command, *relaxed)
+            _run(command, relaxation)
         report(f"{len(pending)} of {len(tables)} runs to do")
 
-        def attempt(job: tuple[Path, str, Variables]) -> str | None:
+        def attempt(job: _Job) -> str | None:
             try:
-                _run(command, *job)
+                _run(command, job)
             except SolveError as error:
                 report(str(error))
                 return str(error)
-            report(f"finished {job[0].stem}")
+            report(f"finished {job.output.stem}")
             return None
 
         with ThreadPoolExecutor(jobs) as pool:
             failures = [failure for failure in pool.map(attempt, pending) if failure]
     if failures:
         raise SolveError("\n".join(failures))
-    return list(tables)
+    return tables

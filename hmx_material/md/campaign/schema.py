@@ -111,6 +111,7 @@ class Campaign(Settings):
 
     @property
     def runs(self) -> list[Run]:
+        """The paper's, if they are asked for, and then the campaign's own."""
         return (paper_runs() if self.paper_paths else []) + self.run
 
     def _setting(self, name: str) -> Any:

@@ -8,17 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from hmx_material.errors import InputError
 from hmx_material.fem.case.checkpoint import RUN_CHECKPOINT
 from hmx_material.fem.case.schema import Case
-from hmx_material.files import replacing, scratch_files
+from hmx_material.files import LOCK, locked, replacing, scratch_files
 
 CHECKPOINT = "checkpoint.safetensors"
 SUMMARY = "summary.json"
 _LIST = "hmx-files.txt"
-_LOCK = ".lock"
 _PICTURES = ["energy.png", "body.png", "animation.gif"]
 _ALWAYS = [CHECKPOINT, SUMMARY, "fields.pvd", "energy.csv"]
 _NAMES = re.compile(r"(?:frames/|points/|models/)?\w+\.\w+")  # so that no edit of the list reaches beyond the folder
@@ -55,7 +53,7 @@ def _unlisted_results(path: Path) -> list[str]:
     if collection.startswith(_OUR_COLLECTION):
         names += ["fields.pvd", CHECKPOINT, *(frame_name(number) for number in range(collection.count("<DataSet") + 1))]
     if not names:
-        return [frame_name(0)] if (path / _LOCK).exists() else []
+        return [frame_name(0)] if (path / LOCK).exists() else []
     tables = [name for name in ("energy", "probes") if _text(path / f"{name}.csv").startswith(_OUR_CLOCKS)]
     names += [f"{name}.csv" for name in tables]
     if _text(path / SUMMARY).startswith(_OUR_SUMMARY):
@@ -106,15 +104,15 @@ class Folder:
         if name not in self._own and (self.path / name).exists():
             raise InputError(f"{self.path / name} is in the way, and no run wrote it. Move it, or use another folder")
 
-    def open(self) -> FileLock:
+    @contextmanager
+    def opened(self) -> Iterator[None]:
         """Claim the folder. Old results go only now, once the case is known to be sound."""
-        self.path.mkdir(parents=True, exist_ok=True)
         was_listed = (self.path / _LIST).exists()
-        lock = FileLock(self.path / _LOCK)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise InputError(f"another run is writing to {self.path}") from None
+        with locked(self.path, "run"):
+            self._prepare(was_listed)
+            yield
+
+    def _prepare(self, was_listed: bool) -> None:
         if was_listed:  # perhaps by a run that has come and gone while this one was set up
             self._own = self._read_list()
             self._check_free()
@@ -127,7 +125,6 @@ class Folder:
             self._own = {}
         with replacing(self.path / _LIST) as scratch:
             scratch.write_text("".join(f"{name}\n" for name in self._own))
-        return lock
 
     def claim(self, name: str) -> Path:
         """List a file as the run's own, before it is written. Returns its path."""
