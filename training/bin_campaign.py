@@ -14,13 +14,15 @@ ROWS = 5  # of 0.1 ps
 def main() -> None:
     OUT.mkdir(exist_ok=True)
     states = []
-    for path in map(read_path, sorted(Path(sys.argv[1]).glob("*.txt"))):
+    for path in map(read_path, sorted(Path(sys.argv[1]).glob("[!.]*.txt"))):  # a run in progress has a hidden name
         if path.name.startswith("isotherm"):
             states.append(path.binned(len(path)))
         else:
             path.binned(ROWS).write_csv(OUT / f"{path.name}.csv")
-    F, cauchy = np.concatenate([state.F for state in states]), np.concatenate([state.cauchy for state in states])
-    LoadPath("isotherm", F, cauchy).write_csv(OUT / "isotherm.csv")
+    if states:
+        F = np.concatenate([state.F for state in states])
+        cauchy = np.concatenate([state.cauchy for state in states])
+        LoadPath("isotherm", F, cauchy).write_csv(OUT / "isotherm.csv")
 
 
 if __name__ == "__main__":
