@@ -7,13 +7,16 @@ from typing import Any, TypeVar
 
 import numba
 
+from hmx_material.kernel.simd import LANES
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 # No kernel allocates on the heap, so none needs numba's reference counting.
 OPTIONS = {"error_model": "numpy", "_nrt": False, "fastmath": {"contract", "nsz", "reassoc"}}
 INLINE = {**OPTIONS, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:10]
+_PACKAGE = Path(__file__).parents[1]
+_SOURCES = [*sorted(_PACKAGE.glob("kernel/**/*.py")), _PACKAGE / "mechanics/tensors.py"]  # which gives Voigt's order
+_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:10]
 
 
 def inline(function: Function) -> Function:
@@ -29,5 +32,5 @@ def inline_in_order(function: Function) -> Function:
 def kernel(function: Function) -> Function:
     """Compile a loop that Python calls, and keep it on disk."""
     # Numba's cache watches only the function's own file. The digest in its name covers the helpers' files too.
-    function.__qualname__ += f"_{_DIGEST}"
+    function.__qualname__ += f"_{_DIGEST}_{LANES}"
     return numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)

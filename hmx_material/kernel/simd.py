@@ -2,6 +2,7 @@
 
 Arithmetic on it is one vector instruction, or two on the narrowest processors. Kernels are written as for a single
 point and never depend on the compiler finding a loop to vectorise. Plain numbers mix in freely.
+docs/performance.md times it against plain numba.
 """
 
 import math
@@ -28,10 +29,14 @@ _FLAGS = ("contract", "nsz")
 
 
 class LanesType(types.Type):
+    """numba's type for `Lanes`."""
+
     def can_convert_from(self, context: Any, other: Any) -> Any:
+        """A plain number becomes the same value in every lane."""
         return Conversion.safe if isinstance(other, types.Number) else None
 
     def unify(self, context: Any, other: Any) -> Any:
+        """A variable that is a number on one path and lanes on another is lanes."""
         return self if isinstance(other, types.Number) else None
 
 

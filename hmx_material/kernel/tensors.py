@@ -11,21 +11,25 @@ Tensor: TypeAlias = tuple[Vector, Vector, Vector]
 
 @inline
 def load(T: Tile) -> Tensor:
+    """From the first three rows of an array."""
     return (T[0, 0], T[0, 1], T[0, 2]), (T[1, 0], T[1, 1], T[1, 2]), (T[2, 0], T[2, 1], T[2, 2])
 
 
 @inline
 def store(T: Tensor, out: Tile) -> None:
+    """Into the first three rows of an array."""
     (out[0, 0], out[0, 1], out[0, 2]), (out[1, 0], out[1, 1], out[1, 2]), (out[2, 0], out[2, 1], out[2, 2]) = T
 
 
 @inline
 def dot(a: Vector, b: Vector) -> Lanes:
+    """a · b."""
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
 @inline
 def cross(a: Vector, b: Vector) -> Vector:
+    """a × b."""
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
@@ -41,6 +45,7 @@ def _scale(s: Lanes, a: Vector) -> Vector:
 
 @inline
 def scale(s: Lanes, A: Tensor) -> Tensor:
+    """s A."""
     return _scale(s, A[0]), _scale(s, A[1]), _scale(s, A[2])
 
 
@@ -58,35 +63,42 @@ def shift(A: Tensor, s: Lanes) -> Tensor:
 
 @inline
 def transpose(A: Tensor) -> Tensor:
+    """Aᵀ."""
     return (A[0][0], A[1][0], A[2][0]), (A[0][1], A[1][1], A[2][1]), (A[0][2], A[1][2], A[2][2])
 
 
 @inline
 def apply(A: Tensor, v: Vector) -> Vector:
+    """A v."""
     return dot(A[0], v), dot(A[1], v), dot(A[2], v)
 
 
 @inline
 def product(A: Tensor, B: Tensor) -> Tensor:
+    """A B."""
     Bt = transpose(B)
     return apply(Bt, A[0]), apply(Bt, A[1]), apply(Bt, A[2])
 
 
 @inline
 def inner(A: Tensor, B: Tensor) -> Lanes:
+    """A : B."""
     return dot(A[0], B[0]) + dot(A[1], B[1]) + dot(A[2], B[2])
 
 
 @inline
 def cofactor(A: Tensor) -> Tensor:
+    """det A · A⁻ᵀ."""
     return cross(A[1], A[2]), cross(A[2], A[0]), cross(A[0], A[1])
 
 
 @inline
 def determinant(A: Tensor) -> Lanes:
+    """det A."""
     return dot(A[0], cross(A[1], A[2]))
 
 
 @inline
 def inverse_transpose(A: Tensor) -> Tensor:
+    """A⁻ᵀ."""
     return scale(1.0 / determinant(A), cofactor(A))

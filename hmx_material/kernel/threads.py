@@ -17,6 +17,7 @@ def _first_set(names: tuple[str, ...]) -> int | None:
 
 
 def core_count() -> int:
+    """The cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -20,6 +20,8 @@ from hmx_material.kernel.tensors import (
 
 
 class Bounds(NamedTuple):
+    """A model's range, in terms that need no root."""
+
     min_J: float
     max_J: float
     min_C: float  # of the eigenvalues of C
@@ -36,10 +38,13 @@ def _is_definite(S: Tensor) -> Lanes:
 @inline
 def inside(bounds: Bounds, F: Tensor) -> Lanes:
     """1 inside the bounds, and 0 outside them or where F is not finite."""
-    J, I1, C = determinant(F), inner(F, F), product(transpose(F), F)
+    J = determinant(F)
+    I1 = inner(F, F)
+    C = product(transpose(F), F)
     a, b, _ = transpose(F)
     normal = cross(a, b)
-    length, area = math.sqrt(dot(a, a)), math.sqrt(dot(normal, normal))
+    length = math.sqrt(dot(a, a))
+    area = math.sqrt(dot(normal, normal))
     trace = a[0] / length + cross(normal, a)[1] / (area * length) + normal[2] / area
     return (
         positive(J - bounds.min_J)

@@ -18,12 +18,14 @@ class NeoHookeanLaw(NamedTuple):
 @inline
 def isotropic_tangent(F: Tensor, K: Tensor, a: Lanes, b: Lanes, da: Lanes, db: Lanes, A: Tile) -> None:
     """Set A = ∂P/∂F for P = a F + b K, where K = F⁻ᵀ, a depends on J alone, da = J ∂a/∂J and db = J ∂b/∂J."""
-    f, k = empty(3, 3), empty(3, 3)
+    f = empty(3, 3)
+    k = empty(3, 3)
     store(F, f)
     store(K, k)
     for i in range(3):
         for J in range(3):
-            with_K, with_F = db * k[i, J] + da * f[i, J], da * k[i, J]
+            with_K = db * k[i, J] + da * f[i, J]
+            with_F = da * k[i, J]
             for m in range(3):
                 for L in range(3):
                     A[3 * i + J, 3 * m + L] = with_K * k[m, L] + with_F * f[m, L] - b * k[i, L] * k[m, J]
@@ -31,7 +33,10 @@ def isotropic_tangent(F: Tensor, K: Tensor, a: Lanes, b: Lanes, da: Lanes, db: L
 
 
 def neo_hookean_response(law: NeoHookeanLaw, point: int, F: Tensor, energy: Tile, A: Tile) -> Tensor:
-    J, K, I1 = determinant(F), inverse_transpose(F), inner(F, F)
+    """P = a F + b F⁻ᵀ, where a = μ J^(-2/3) and b = κ/2 (J² − 1) − a I₁/3. The arguments are those of `respond`."""
+    J = determinant(F)
+    K = inverse_transpose(F)
+    I1 = inner(F, F)
     log_J = math.log(J)
     a = law.shear * math.exp(-2 / 3 * log_J)
     b = law.bulk / 2 * (J * J - 1) - a * I1 / 3

@@ -87,7 +87,8 @@ def _list_awake(response: Tile, units: Indices) -> int:
     """List and count the units that respond in some lane. Powers of relu leave many that no sum needs."""
     count = 0
     for j in range(len(response)):
-        units[count], responds = j, False
+        units[count] = j
+        responds = False
         for lane in range(LANES):
             responds |= as_floats(response)[j, lane] != 0
         count += responds
@@ -113,19 +114,24 @@ def _deep_hessian(
     net: Layers, deep: DeepLayers, slope: Tile, curvature: Tile, awake: Indices, counts: Indices, H: Tile
 ) -> None:
     """Add Σ curvature ∇z ⊗ ∇z over the deep units, carrying the gradients ∇z of the awake ones forward."""
-    n, (depth, width) = len(net.slope), deep.bias.shape
-    gradients, total = empty(2, width, n), empty(_ROWS, 9)
+    n = len(net.slope)
+    depth, width = deep.bias.shape
+    gradients = empty(2, width, n)
+    total = empty(_ROWS, 9)
     for place, j in enumerate(awake[0, : counts[0]]):
         for k in range(n):
             gradients[0, place, k] = slope[0, j] * net.weights[j, k]
     for layer in range(depth):
-        below, above = gradients[layer % 2], gradients[1 - layer % 2]
-        sources, units = awake[layer, : counts[layer]], awake[layer + 1, : counts[layer + 1]]
+        below = gradients[layer % 2]
+        above = gradients[1 - layer % 2]
+        sources = awake[layer, : counts[layer]]
+        units = awake[layer + 1, : counts[layer + 1]]
         for place in range(width):
             for k in range(n):
                 above[place, k] = 0.0
         for first in range(0, len(sources), _CACHED):
-            part, columns = below[first:], sources[first : first + _CACHED]
+            part = below[first:]
+            columns = sources[first : first + _CACHED]
             for place in range(0, len(units), _ROWS):
                 for r in range(_ROWS):
                     for k in range(n):
@@ -156,9 +162,12 @@ def _deep_hessian(
 def _deep_layers(net: Layers, deep: DeepLayers, first: Tile, sensitivity: Tile, H: Tile) -> Lanes:
     """Return the network's output and set its sensitivity to each unit of the first layer."""
     depth, width = deep.bias.shape
-    value, z = empty(width), empty(width)
-    slope, curvature = empty(depth + 1, width), empty(depth + 1, width)
-    awake, counts = empty_indices(depth + 1, width), empty_indices(depth + 1)
+    value = empty(width)
+    z = empty(width)
+    slope = empty(depth + 1, width)
+    curvature = empty(depth + 1, width)
+    awake = empty_indices(depth + 1, width)
+    counts = empty_indices(depth + 1)
     for j in range(width):
         value[j], slope[0, j], _ = _activate(net.activation, first[j], _inverse(first[j]))
     counts[0] = _list_awake(slope[0], awake[0])
@@ -187,8 +196,10 @@ def _deep_layers(net: Layers, deep: DeepLayers, first: Tile, sensitivity: Tile, 
 @inline
 def differentiate(net: Layers, deep: DeepLayers | None, x: Tile, g: Tile, H: Tile) -> Lanes:
     """Return y(x), and set its gradient g and, unless it is None, its Hessian H."""
-    n, width = len(net.slope), len(net.bias)
-    z, root = empty(width), empty(width)
+    n = len(net.slope)
+    width = len(net.bias)
+    z = empty(width)
+    root = empty(width)
     _first_layer(net, x, z, root)
     y = net.offset
     for k in range(n):

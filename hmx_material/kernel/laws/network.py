@@ -44,7 +44,9 @@ class StrainLaw(NamedTuple):
 
 
 def gradient_response(law: GradientLaw, point: int, F: Tensor, energy: Tile, A: Tile) -> Tensor:
-    x, g = empty(9), empty(9)
+    """P and A are the network's own gradient and Hessian. The arguments are those of `respond`."""
+    x = empty(9)
+    g = empty(9)
     (x[0], x[1], x[2]), (x[3], x[4], x[5]), (x[6], x[7], x[8]) = shift(F, -1.0)
     y = differentiate(law.layers, law.layers.deep, x, g, A)
     if energy is not None:
@@ -55,15 +57,19 @@ def gradient_response(law: GradientLaw, point: int, F: Tensor, energy: Tile, A: 
 @inline
 def _add_network_stiffness(law: StrainLaw, F: Tensor, K: Tensor, B: Tensor, J: Lanes, H: Tile, A: Tile) -> None:
     """A += Gᵀ H G, where G = ∂x/∂F."""
-    f, k, b = empty(3, 3), empty(3, 3), empty(3, 3)
+    f = empty(3, 3)
+    k = empty(3, 3)
+    b = empty(3, 3)
     store(scale(law.alpha, F), f)
     store(K, k)
     store(scale(law.beta, B), b)
-    G, HG = empty(9, 7), empty(7)
+    G = empty(9, 7)
+    HG = empty(7)
     for i in range(3):
         for L in range(3):
             for c in range(6):
-                M, N = ROW[c], COLUMN[c]
+                M = ROW[c]
+                N = COLUMN[c]
                 G[3 * i + L, c] = k[i, M] * b[L, N] + k[i, N] * b[L, M]
                 if M == L:
                     G[3 * i + L, c] += f[i, N]
@@ -86,7 +92,11 @@ def _add_network_stiffness(law: StrainLaw, F: Tensor, K: Tensor, B: Tensor, J: L
 def _add_strain_curvature(law: StrainLaw, K: Tensor, B: Tensor, T: Tensor, A: Tile) -> None:
     """A += T : ∂²e/∂F∂F."""
     KT = scale(2 * law.beta, product(K, T))
-    k, b, t, KTB, KTK = empty(3, 3), empty(3, 3), empty(3, 3), empty(3, 3), empty(3, 3)
+    k = empty(3, 3)
+    b = empty(3, 3)
+    t = empty(3, 3)
+    KTB = empty(3, 3)
+    KTK = empty(3, 3)
     store(K, k)
     store(B, b)
     store(scale(2 * law.alpha, T), t)
@@ -102,11 +112,20 @@ def _add_strain_curvature(law: StrainLaw, K: Tensor, B: Tensor, T: Tensor, A: Ti
 
 
 def strain_response(law: StrainLaw, point: int, F: Tensor, energy: Tile, A: Tile) -> Tensor:
-    J, K = determinant(F), inverse_transpose(F)
-    C, B = product(transpose(F), F), product(transpose(K), K)
+    """P = F (2 α T + shear I) + K (2 β T B + J ∂ψ/∂J I), where T = ∂ψ/∂e, K = F⁻ᵀ and B = C⁻¹.
+
+    The arguments are those of `respond`.
+    """
+    J = determinant(F)
+    K = inverse_transpose(F)
+    C = product(transpose(F), F)
+    B = product(transpose(K), K)
     e = add(scale(law.alpha, shift(C, -1.0)), -law.beta, shift(B, -1.0))
-    x, g = empty(7), empty(7)
-    x[0], x[1], x[2], x[3], x[4], x[5], x[6] = e[0][0], e[1][1], e[2][2], e[1][2], e[0][2], e[0][1], J - 1
+    x = empty(7)
+    g = empty(7)
+    x[0], x[1], x[2] = e[0][0], e[1][1], e[2][2]
+    x[3], x[4], x[5] = e[1][2], e[0][2], e[0][1]
+    x[6] = J - 1
     if A is None:
         y = differentiate(law.layers, law.layers.deep, x, g, None)
     else:

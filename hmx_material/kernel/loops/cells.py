@@ -40,12 +40,15 @@ class Cells(NamedTuple):
 
 @inline
 def rotation_of(cells: Cells, tile: int) -> Tensor:
+    """R, from the crystal frame to the mesh frame."""
     return load(as_lanes(cells.rotation)[min(tile, len(cells.rotation) - 1)])
 
 
 @inline
 def gather(cells: Cells, tile: int, u: Array, U: Tile) -> None:
-    dofs, dimension = cells.dofs[tile], cells.dofs.shape[2]
+    """Set U, (nodes, 3), to a tile's nodal displacements in the crystal frame."""
+    dofs = cells.dofs[tile]
+    dimension = cells.dofs.shape[2]
     for a in range(len(U)):
         U[a, 2] = 0.0
         for i in range(dimension):
@@ -58,6 +61,7 @@ def gather(cells: Cells, tile: int, u: Array, U: Tile) -> None:
 
 @inline
 def reference_gradient(nodal: Tile, gradients: Array) -> Tensor:
+    """Σ over the nodes of nodal ⊗ gradients: a field's derivative by the reference cell's coordinates ξ."""
     total = empty(3, 3)
     for i in range(3):
         for j in range(3):
@@ -81,6 +85,7 @@ def locate(cells: Cells, tile: int, q: int, mapping: Tile) -> Lanes:
 
 @inline
 def deformation(cells: Cells, q: int, U: Tile, mapping: Tile) -> Tensor:
+    """F = I + ∂U/∂ξ ∂ξ/∂X at point q, once `locate` has set the `mapping`."""
     return shift(product(reference_gradient(U, cells.gradients[q]), transpose(load(mapping))), 1.0)
 
 
@@ -97,7 +102,9 @@ def measure(cells: Cells, volume: Array, steepness: Array) -> None:
 @kernel
 def deformation_gradients(cells: Cells, u: Array, F: Array) -> None:
     """F in the crystal frame, as (tiles, points, LANES, 3, 3)."""
-    U, mapping, tensor = empty(cells.dofs.shape[1], 3), empty(4, 3), empty(3, 3)
+    U = empty(cells.dofs.shape[1], 3)
+    mapping = empty(4, 3)
+    tensor = empty(3, 3)
     for tile in range(len(cells.dofs)):
         gather(cells, tile, u, U)
         for q in range(len(cells.weights)):

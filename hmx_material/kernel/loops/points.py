@@ -24,7 +24,9 @@ def _read(F: Array, first: int, stop: int, tile: Tile) -> Tensor:
 @kernel
 def evaluate(law: Law, F: Array, start: int, stop: int, energy: Array | None, P: Array | None, A: Array | None) -> int:
     """Fill the outputs that are not None. Return the first point with a bad F, or −1."""
-    tile, scalar, tangent = empty(3, 3), empty(1), empty(9, 9)
+    tile = empty(3, 3)
+    scalar = empty(1)
+    tangent = empty(9, 9)
     for first in range(start, stop, LANES):
         count = min(LANES, stop - first)
         f = _read(F, first, stop, tile)
@@ -50,6 +52,7 @@ def evaluate(law: Law, F: Array, start: int, stop: int, energy: Array | None, P:
 
 @inline
 def write_square(tile: Tile, size: int, lane: int, out: Array) -> None:
+    """Copy one lane of a tile's leading size × size part to `out`."""
     for row in range(size):
         for column in range(size):
             out[row, column] = as_floats(tile)[row, column, lane]
@@ -57,7 +60,10 @@ def write_square(tile: Tile, size: int, lane: int, out: Array) -> None:
 
 @kernel
 def mark_inside(bounds: Bounds, F: Array, out: Mask) -> None:
-    tile, flag, stop = empty(3, 3), empty(1), len(F)
+    """Set `out` to whether each F lies within the bounds."""
+    tile = empty(3, 3)
+    flag = empty(1)
+    stop = len(F)
     for first in range(0, stop, LANES):
         flag[0] = inside(bounds, _read(F, first, stop, tile))
         for lane in range(min(LANES, stop - first)):

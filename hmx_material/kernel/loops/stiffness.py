@@ -21,10 +21,17 @@ def _scatter(slots: Indices, block: Tile, blocks: Array) -> None:
 @kernel
 def add_stiffness(law: Law, cells: Cells, u: Array, slots: Indices, is_symmetric: bool, blocks: Array) -> None:
     """blocks += ∫ ∇v : A : ∇w. If A `is_symmetric`, half of the blocks are worked out and the others mirrored."""
-    nodes, points = cells.dofs.shape[1], len(cells.weights)
-    U, mapping, volume, tangent = empty(nodes, 3), empty(4, 3), empty(points), empty(9, 9)
-    A, G, GA = empty(points, 9, 9), empty(nodes, points, 3), empty(points, 3, 9)
-    total, block = empty(3, 3), empty(3, 3)
+    nodes = cells.dofs.shape[1]
+    points = len(cells.weights)
+    U = empty(nodes, 3)
+    mapping = empty(4, 3)
+    volume = empty(points)
+    tangent = empty(9, 9)
+    A = empty(points, 9, 9)
+    G = empty(nodes, points, 3)
+    GA = empty(points, 3, 9)
+    total = empty(3, 3)
+    block = empty(3, 3)
     for tile in range(len(cells.dofs)):
         gather(cells, tile, u, U)
         for q in range(points):

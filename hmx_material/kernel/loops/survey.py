@@ -82,9 +82,15 @@ def tabulate(law: Law, cells: Cells, u: Array, rows: Indices, state: Array, tang
 
     Point q of cell c goes to the row rows[c, q].
     """
-    points, dimension = len(cells.weights), cells.dofs.shape[2]
-    U, mapping, H, P = empty(cells.dofs.shape[1], 3), empty(4, 3), empty(3, 3), empty(3, 3)
-    A, block, turned = empty(9, 9), empty(3, 3), empty(3, 3, 3, 3)
+    points = len(cells.weights)
+    dimension = cells.dofs.shape[2]
+    U = empty(cells.dofs.shape[1], 3)
+    mapping = empty(4, 3)
+    H = empty(3, 3)
+    P = empty(3, 3)
+    A = empty(9, 9)
+    block = empty(3, 3)
+    turned = empty(3, 3, 3, 3)
     for tile in range(len(cells.dofs)):
         gather(cells, tile, u, U)
         R = rotation_of(cells, tile)

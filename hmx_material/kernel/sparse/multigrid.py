@@ -34,10 +34,12 @@ def aggregate(row_starts: Indices, neighbours: Indices, groups: Indices) -> None
 
     Neighbours beyond the last row belong to other ranks, and are passed over.
     """
-    nodes, count = len(groups), 0
+    nodes = len(groups)
+    count = 0
     groups[:] = -1
     for node in range(nodes):
-        around, is_free = neighbours[row_starts[node] : row_starts[node + 1]], True
+        around = neighbours[row_starts[node] : row_starts[node + 1]]
+        is_free = True
         for other in around:
             is_free &= other >= nodes or groups[other] < 0
         if is_free:
@@ -61,7 +63,10 @@ def add_coarse_matrix(
 
     A block's row of coarse dofs is padded to (parts, LANES).
     """
-    size, interpolation, product, coarse = len(axes), as_lanes(P.blocks), as_lanes(row), as_lanes(C.blocks)
+    size = len(axes)
+    interpolation = as_lanes(P.blocks)
+    product = as_lanes(row)
+    coarse = as_lanes(C.blocks)
     for node in range(len(A.starts) - 1):
         reached = AP.columns[AP.starts[node] : AP.starts[node + 1]]
         for column in reached:
@@ -107,12 +112,15 @@ def _dot(axes: tuple[int, ...], a: Any, a_start: Any, b: Any, b_start: int) -> f
 @inline_in_order
 def _residual(A: Smoother, b: Array, x: Array, node: int, back: bool) -> tuple[float, float, float]:
     """b − A x at one node. In a plane, the last component repeats the second."""
-    size, last = len(A.axes), len(A.axes) - 1
+    size = len(A.axes)
+    last = len(A.axes) - 1
     first = second = third = 0.0
-    start, end = np.int64(A.row_starts[node]), np.int64(A.row_starts[node + 1])
+    start = np.int64(A.row_starts[node])
+    end = np.int64(A.row_starts[node + 1])
     for step in range(end - start):
         entry = end - 1 - step if back else start + step  # memory streams only if it is read in one direction
-        block, column = size * size * np.uint32(entry), size * A.columns[entry]
+        block = size * size * np.uint32(entry)
+        column = size * A.columns[entry]
         first += _dot(A.axes, A.blocks, block, x, column)
         second += _dot(A.axes, A.blocks, block + size, x, column)
         third += _dot(A.axes, A.blocks, block + size * last, x, column)
@@ -121,6 +129,7 @@ def _residual(A: Smoother, b: Array, x: Array, node: int, back: bool) -> tuple[f
 
 @kernel
 def find_residual(A: Smoother, b: Array, x: Array, out: Array) -> None:
+    """out = b − A x, at this rank's nodes."""
     size = len(A.axes)
     for node in range(len(A.inverse_diagonal)):
         out[size * node], out[size * node + 1], out[size * node + size - 1] = _residual(A, b, x, node, False)
@@ -129,7 +138,8 @@ def find_residual(A: Smoother, b: Array, x: Array, out: Array) -> None:
 @kernel
 def smooth(A: Smoother, b: Array, x: Array) -> None:
     """A sweep through this rank's nodes, and one back."""
-    size, nodes = len(A.axes), len(A.inverse_diagonal)
+    size = len(A.axes)
+    nodes = len(A.inverse_diagonal)
     for step in range(2 * nodes):
         node = min(step, 2 * nodes - 1 - step)
         residual = _residual(A, b, x, node, step >= nodes)
