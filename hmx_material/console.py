@@ -14,6 +14,7 @@ Progress: TypeAlias = Callable[[int, int, str], None]  # steps done, steps in al
 
 
 def is_root() -> bool:
+    """Whether this is rank 0, or MPI is not in use."""
     mpi = sys.modules.get("mpi4py.MPI")
     return mpi is None or mpi.COMM_WORLD.rank == 0
 
@@ -24,6 +25,7 @@ def printable(text: str) -> str:
 
 
 def say(message: str) -> None:
+    """Print a line at once, from rank 0 alone."""
     if is_root():
         print(printable(message), flush=True)
 

@@ -36,7 +36,8 @@ def draw(panels: list[Panel], *, columns: int = 3) -> bytes:
 
     many = len(panels) > 9
     columns = 5 if many else min(columns, len(panels))
-    rows, (width, height) = -(-len(panels) // columns), (3.0, 2.3) if many else (4.6, 3.5)
+    rows = -(-len(panels) // columns)
+    width, height = (3.0, 2.3) if many else (4.6, 3.5)
     with rc_context({"font.size": 8 if many else 10}):
         figure = Figure(figsize=(width * columns, height * rows))
         margins = {"left": 0.8 / width / columns, "right": 1 - 0.15 / width / columns, "wspace": 0.3}

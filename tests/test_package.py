@@ -31,6 +31,24 @@ def test_imports_follow_the_flow_of_data():
                 assert (part, names[0]) != ("learn", "fem"), file
 
 
+def test_each_folder_imports_only_the_neighbours_that_its_docstring_names():
+    """Modules beside a package's `__init__.py` gather its folders, and the folders say which of them they use."""
+    folders = [file.parent for file in (ROOT / "hmx_material").glob("*/**/__init__.py")]
+    for folder in (folder for folder in folders if folder.parent.name != "hmx_material"):
+        docstring = ast.get_docstring(ast.parse((folder / "__init__.py").read_text("utf-8")))
+        parent = list(folder.parent.relative_to(ROOT).parts)
+        neighbours = {other.name for other in folders if other.parent == folder.parent} - {folder.name}
+        used = {
+            path[len(parent)]
+            for file in folder.rglob("*.py")
+            for path in imports(file)
+            if path[: len(parent)] == parent
+        }
+        assert used & neighbours == set(re.findall(r"`(\w+)`", docstring)) & neighbours, folder
+        for neighbour in used & neighbours:
+            assert f"`{folder.name}`" not in (folder.parent / neighbour / "__init__.py").read_text("utf-8"), folder
+
+
 def examples(page):
     """A page's Python, which runs as one program, and the files that it shows: those whose first line names them."""
     blocks = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)

@@ -40,7 +40,8 @@ def train(
     """Fit a network to stress data, validate it, and write the model. The status is 1 if it fails validation."""
     from hmx_material.md.recipe import Recipe
 
-    settings, out = Recipe.read(_recipe_file(recipe)), out or Path(f"{recipe.stem}.safetensors")
+    settings = Recipe.read(_recipe_file(recipe))
+    out = out or Path(f"{recipe.stem}.safetensors")
     from hmx_material import learn
 
     with progress_bar() as progress:
@@ -77,7 +78,8 @@ def validate(
     from hmx_material.md.sources import scoring_paths
     from hmx_material.validate import validate
 
-    loaded, page = load(model), out or Path(f"{Path(model).stem}.validation.html")
+    loaded = load(model)
+    page = out or Path(f"{Path(model).stem}.validation.html")
     if page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"the report's name must end in .html, and {page} does not")
     refuse_to_overwrite([page, page.with_suffix(".json")], overwrite)
@@ -92,7 +94,8 @@ def validate(
 
 
 def _describe(model: NetworkModel) -> str:
-    about, network = model.description, model.network
+    about = model.description
+    network = model.network
     layers = ", ".join(f"{len(layer.bias)} {layer.activation}" for layer in network.layers)
     cell = "a, b, c = {:g}, {:g}, {:g} Å; α, β, γ = {:g}, {:g}, {:g}°".format(*about.cell) if about.cell else "unstated"
     verdict = "not run"

@@ -37,7 +37,8 @@ def _take_rows(X: Blocks, rows: Indices | range) -> Blocks:
 
 
 def _stack(parts: Sequence[Blocks]) -> Blocks:
-    blocks, columns = np.concatenate([X.data for X in parts]), np.concatenate([X.indices for X in parts])
+    blocks = np.concatenate([X.data for X in parts])
+    columns = np.concatenate([X.indices for X in parts])
     row_starts = np.concatenate([[0], *(np.diff(X.indptr) for X in parts)]).cumsum()
     return block_rows(blocks, columns, row_starts, _width(parts[0]))
 
@@ -75,7 +76,8 @@ def _pattern(X: Blocks) -> csr_array:
 
 def coarse_matrix(A: Blocks, P: Blocks, own: range, comm: MPI.Comm) -> Blocks:
     """The `own` rows of Pᵀ A P, where P has its ghosts. PETSc's product goes entry by entry, and is far slower."""
-    (size, modes), reach = P.blocksize, _pattern(P)
+    size, modes = P.blocksize
+    reach = _pattern(P)
     reached = (_pattern(A) @ reach).sorted_indices()
     joined = (reach[: reached.shape[0]].T @ reached).tocsr().sorted_indices()
     parts = -(-modes // LANES)
@@ -88,6 +90,7 @@ def coarse_matrix(A: Blocks, P: Blocks, own: range, comm: MPI.Comm) -> Blocks:
 
 
 def to_petsc(X: Blocks, own_columns: int, comm: MPI.Comm) -> PETSc.Mat:
+    """The same matrix as PETSc's. This rank owns `own_columns` of its columns of blocks."""
     X.sort_indices()
     rows = X.tocsr()
     arrays = rows.indptr.astype(PETSc.IntType), rows.indices.astype(PETSc.IntType, copy=False), rows.data

@@ -53,7 +53,8 @@ def split_residual(residual: ufl.Form, materials: Sequence[Material]) -> tuple[l
             if not all(own or (is_cell and m.is_whole) for m, own in zip(used, on_its_cells, strict=True)):
                 raise InputError("a material's P exists at its own quadrature points alone: integrate it over its dx")
             if on_its_cells == [True] and used[0].u.part is None:
-                P, gradient = used[0].P, ufl.grad(test)
+                P = used[0].P
+                gradient = ufl.grad(test)
                 if term in (ufl.inner(P, gradient), ufl.inner(gradient, P)):
                     plain.append(used[0])
                     continue

@@ -1,4 +1,7 @@
-"""Static and dynamic problems from a TOML case file."""
+"""Static and dynamic problems from a TOML case file.
+
+Of `fem` it imports `material`, `meshes`, `statics`, `dynamics` and `contact`.
+"""
 
 from hmx_material.fem.case.run import run_case
 from hmx_material.fem.case.schema import Case

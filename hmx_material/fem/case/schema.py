@@ -26,6 +26,8 @@ def _only_with(table: Settings, main: str, *keys: str) -> None:
 
 
 class MeshTable(Settings):
+    """`[mesh]`: a file, or a box."""
+
     file: RelativePath | None = None
     unit: LengthUnit | None = None
     plane_strain: bool = False
@@ -49,6 +51,8 @@ class MeshTable(Settings):
 
 
 class Orientation(Settings):
+    """The rotation from the crystal frame to the mesh frame, in one of its forms."""
+
     matrix: tuple[Triple, Triple, Triple] | None = None
     bunge: Triple | None = None
     unit: Literal["degree", "degrees", "deg", "radian", "radians", "rad"] | None = None
@@ -75,12 +79,16 @@ class Orientation(Settings):
 
 
 class NeoHookeanTable(Settings):
+    """A material's `neo_hookean`."""
+
     shear_modulus: Modulus
     bulk_modulus: Modulus
     density: Density
 
 
 class MaterialTable(Settings):
+    """`[[material]]`: what some regions are made of, and their velocity at the start."""
+
     region: Regions = ["all"]
     model: Shipped | RelativePath | None = Field(default=None, union_mode="left_to_right")
     neo_hookean: NeoHookeanTable | None = None
@@ -98,6 +106,8 @@ def _letters(axes: Any) -> str:
 
 
 class Fix(Settings):
+    """`[[fix]]`: a prescribed motion, by default none."""
+
     region: Regions
     components: Annotated[str, BeforeValidator(_letters), matching("[xyz]+", "use x, y and z")] | None = None
     displacement: Annotated[list[Length] | None, OneOrMore] = None
@@ -111,6 +121,8 @@ class Fix(Settings):
 
 
 class Load(Settings):
+    """`[[load]]`: a dead traction, or a pressure that follows the surface."""
+
     region: Regions
     traction: list[Stress] | None = None
     pressure: Stress | None = None
@@ -123,6 +135,8 @@ class Load(Settings):
 
 
 class WallTable(Settings):
+    """`[[wall]]`: a rigid plane or sphere."""
+
     point: list[Length] | None = None
     normal: list[float] | None = None
     centre: list[Length] | None = None
@@ -137,17 +151,23 @@ class WallTable(Settings):
 
 
 class Probe(Settings):
+    """`[[probe]]`: a point whose history is recorded."""
+
     # It heads CSV columns, so it cannot start a formula.
     name: Annotated[str, matching(r"[^\W\d_][\w .-]*", "use a letter and then letters, digits, spaces or . _ -")]
     at: list[Length]
 
 
 class Static(Settings):
+    """`[static]`: the load is applied in so many steps."""
+
     steps: Annotated[int, Field(ge=1, le=100_000)] = 1
     allow_unstable: bool = False
 
 
 class Dynamic(Settings):
+    """`[dynamic]`: the duration, and the time integrator."""
+
     duration: Time
     scheme: Literal["explicit", "implicit"] = "explicit"
     time_step: Time | None = None
@@ -164,6 +184,8 @@ class Dynamic(Settings):
 
 
 class Output(Settings):
+    """`[output]`: what is written, and how often."""
+
     folder: RelativePath | None = None
     frames: Annotated[int, Field(ge=1, le=10_000)] = 20
     samples: Annotated[int, Field(ge=1, le=100_000)] = 100
@@ -175,6 +197,8 @@ class Output(Settings):
 
 
 class Case(Settings):
+    """A whole case file. Once read, its quantities are in GPa, mm, µs and g/cm³."""
+
     mesh: MeshTable
     material: Annotated[list[MaterialTable], OneOrMore, Field(min_length=1)] = [MaterialTable()]
     fix: Annotated[list[Fix], OneOrMore] = []

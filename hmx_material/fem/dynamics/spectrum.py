@@ -51,7 +51,9 @@ def top_eigenvalue(stiffness: Callable[[Array], Array], mass: Array, start: Arra
         vector = vector / lengths[-1]
         product = stiffness(vector / root) / root
         diagonal.append(dot(vector, product))
-        vector, previous = product - diagonal[-1] * vector - lengths[-1] * previous, vector
+        following = product - diagonal[-1] * vector - lengths[-1] * previous
+        previous = vector
+        vector = following
         lengths.append(math.sqrt(dot(vector, vector)))
         if lengths[-1] <= 1e-8 * max(map(abs, diagonal)):
             break

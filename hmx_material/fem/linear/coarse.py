@@ -41,13 +41,15 @@ def _first_degree(u: Displacement) -> _Space:
 
 def _inverse_diagonal(A: PETSc.Mat) -> Array:
     """The inverse of A's diagonal, scaled so that the largest eigenvalue of their product is about 1."""
-    diagonal, (x, y) = A.getDiagonal(), A.createVecs()
+    x, y = A.createVecs()
+    diagonal = A.getDiagonal()
     diagonal.reciprocal()  # which leaves a zero as it is
     inverse = diagonal.array_r
     x.array[:] = np.random.default_rng(0).normal(size=len(inverse))
     for _ in range(6):
         A.mult(x, y)
-        x.array[:], previous = inverse * y.array_r, x.array_r.copy()
+        previous = x.array_r.copy()
+        x.array[:] = inverse * y.array_r
     return inverse * np.divide(*total(A.comm.tompi4py(), [previous @ y.array_r, x.array_r @ y.array_r]))
 
 

@@ -1,4 +1,7 @@
-"""A multigrid cycle whose finest level is ours. GAMG takes the levels below it."""
+"""A multigrid cycle whose finest level is ours. GAMG takes the levels below it.
+
+docs/performance.md times it against GAMG on every level.
+"""
 
 import numpy as np
 from dolfinx import la
@@ -23,22 +26,32 @@ class Multigrid:
         self._coarse.setUp()
         self._coarse.setUpOnBlocks()
 
-        self._matrix, self._blocks = matrix, np.empty(A.data.shape, np.float32)
-        rows = A.indptr.astype(np.uint32), A.indices.astype(np.uint32), self._blocks.ravel()
-        self._smoother = Smoother(tuple(range(u.dimension)), *rows, np.tile(np.eye(3), (u.owned_nodes, 1, 1)))
+        self._matrix = matrix
+        self._blocks = np.empty(A.data.shape, np.float32)
+        self._smoother = Smoother(
+            axes=tuple(range(u.dimension)),
+            row_starts=A.indptr.astype(np.uint32),
+            columns=A.indices.astype(np.uint32),
+            blocks=self._blocks.ravel(),
+            inverse_diagonal=np.tile(np.eye(3), (u.owned_nodes, 1, 1)),
+        )
         self._diagonal = np.flatnonzero(A.indices == np.arange(u.owned_nodes).repeat(np.diff(A.indptr)))
-        self._x, self._work = la.vector(matrix.columns, u.dimension), matrix.petsc.createVecRight()
+        self._x = la.vector(matrix.columns, u.dimension)
+        self._work = matrix.petsc.createVecRight()
         self._coarse_x, self._coarse_b = coarse.createVecs()
 
     def refresh(self) -> None:
         """Bring the finest level up to date with the matrix. The coarse ones age well."""
         self._matrix.copy_to(self._blocks)
-        size, diagonal = len(self._smoother.axes), self._smoother.inverse_diagonal
+        size = len(self._smoother.axes)
+        diagonal = self._smoother.inverse_diagonal
         diagonal[:, :size, :size] = self._blocks[self._diagonal]
         invert(diagonal)
 
     def apply(self, pc: PETSc.PC, b: PETSc.Vec, result: PETSc.Vec) -> None:
-        x, owned = self._x.array, self._work.local_size
+        """One cycle for A result = b, from zero: smooth, correct on the coarse level, and smooth again."""
+        x = self._x.array
+        owned = self._work.local_size
         x[:] = 0
         smooth(self._smoother, b.array_r, x)
         self._x.scatter_forward()

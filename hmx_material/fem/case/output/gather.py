@@ -12,9 +12,13 @@ class Gatherer:
     """Cells are in the order of the mesh file. Nodes are in this run's order, which `cell_nodes` records."""
 
     def __init__(self, space: fem.FunctionSpace) -> None:
-        topology, nodes = space.mesh.topology, space.dofmap.index_map
-        self.comm, self.space, self.dimension = space.mesh.comm, space, topology.dim
-        self.cells, self.nodes = topology.index_map(topology.dim).size_local, nodes.size_local
+        topology = space.mesh.topology
+        nodes = space.dofmap.index_map
+        self.comm = space.mesh.comm
+        self.space = space
+        self.dimension = topology.dim
+        self.cells = topology.index_map(topology.dim).size_local
+        self.nodes = nodes.size_local
         self._order = np.argsort(self._join(topology.original_cell_index[: self.cells]))
         local = space.dofmap.list[: self.cells]
         self.cell_nodes: Indices = self.per_cell(nodes.local_to_global(local.ravel()).reshape(local.shape))
@@ -24,6 +28,7 @@ class Gatherer:
         return np.concatenate(self.comm.gather(part) or [part[:0]]) if self.comm.size > 1 else part
 
     def per_cell(self, values: np.ndarray) -> Any:
+        """From an array over the cells that this rank owns. Ranks other than 0 get an empty one."""
         return self._join(values)[self._order]
 
     def per_node(self, values: Array) -> Array:
