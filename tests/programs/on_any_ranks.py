@@ -6,17 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import ufl
-from dolfinx import mesh
+from dolfinx import fem, mesh
+from dolfinx.fem.petsc import NonlinearProblem
 from mpi4py import MPI
 from scipy.spatial.transform import Rotation
 
 import hmx_material as hmx
-from hmx_material.fem import ExplicitDynamics, ImplicitDynamics, Material, PlaneWall
+from hmx_material.fem import ExplicitDynamics, ImplicitDynamics, Material, PlaneWall, attach
 from hmx_material.fem.linear import methods
 from hmx_material.kernel.threads import thread_count
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from bodies import block, displacement, fix, fix_boundary, integral, side, solve
+from bodies import block, displacement, fix, fix_boundary, integral, internal, side, solve
 from support import Uncompiled, rubber
 
 comm, model, results = MPI.COMM_WORLD, hmx.load(), {}
@@ -82,6 +83,26 @@ for cells in ((2, 1, 1), (6, 2, 2)):
         ledger.viscous,
     ]
 
+for is_block in (False, True):  # dolfinx's own solver; the second field of the block system is a projection of div u
+    u = displacement(body := block("hexahedron", (4, 2, 2), (2, 1, 1)))
+    crystal, clamp = Material(u, model), fix(u.function_space, 0, 0)
+    load = 0.02 * ufl.TestFunction(u.function_space)[1] * side(body, 0, 2)
+    solve(u, [crystal], [clamp], load)
+    expected = [size(u), integral(ufl.div(u) * ufl.dx) * is_block]
+    u.x.array[:] = 0
+    swelling = fem.Function(fem.functionspace(body, ("Lagrange", 1)))
+    residuals = [
+        internal(u, crystal) - load,
+        (swelling - ufl.div(u)) * ufl.TestFunction(swelling.function_space) * ufl.dx,
+    ]
+    options = {"ksp_type": "preonly", "pc_type": "lu", "pc_factor_mat_solver_type": "mumps", "snes_rtol": 1e-10}
+    system = (residuals, [u, swelling]) if is_block else (residuals[0], u)
+    problem = NonlinearProblem(*system, bcs=[clamp], petsc_options_prefix=f"own{is_block}", petsc_options=options)
+    attach(problem, [crystal])
+    problem.solve()
+    results[f"attached {is_block}"] = [size(u), integral(swelling * ufl.dx)]
+    np.testing.assert_allclose(results[f"attached {is_block}"], expected, rtol=1e-6)
+
 u, materials = two_materials((3, 1, 1))
 clamp = fix(u.function_space, 0, 0)
 ledger = ImplicitDynamics(u, materials, velocity=(-0.05, 0, 0), bcs=[clamp], dt=0.1).advance_to(0.2)
@@ -91,7 +112,11 @@ results["errors"] = [
     outcome(lambda: Material(u, model, orientation=np.eye(3) * (1 + (comm.rank == comm.size - 1)))),
     outcome(lambda: solve(u, materials, [])),
     outcome(lambda: solve(u, materials, [fix_boundary(u, lambda x: -0.15 * x)[0]])),
-    outcome(lambda: ExplicitDynamics(u, materials, velocity=(-90, 0, 0), bcs=[clamp], dt=0.05).advance_to(1)),
+    outcome(
+        lambda: ExplicitDynamics(
+            u, materials, velocity=(-90, 0, 0), bcs=[clamp], dt=0.05, allow_out_of_range=True
+        ).advance_to(1)
+    ),
 ]
 assert comm.size == 1 or thread_count() == 1
 assert "torch" not in sys.modules
