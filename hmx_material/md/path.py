@@ -11,6 +11,8 @@ from hmx_material.files import PathLike, replacing
 from hmx_material.mechanics.tensors import ORDERS, I, cauchy_from_piola, piola_from_cauchy, to_voigt
 from hmx_material.model import Model
 
+_CLEAR = 6  # times the noise, beyond which a change of stress is real
+
 
 @dataclass(frozen=True)
 class LoadPath:
@@ -51,20 +53,36 @@ class LoadPath:
         F, cauchy = (T[: len(self) // rows * rows].reshape(-1, rows, 3, 3).mean(axis=1) for T in (self.F, self.cauchy))
         return replace(self, F=F, cauchy=cauchy)
 
+    def _noise(self) -> float:
+        """The norm of one row's scatter in stress, from second differences."""
+        if len(self) < 3:
+            return 0.0
+        return float(np.median(np.linalg.norm(np.diff(self.cauchy, 2, axis=0), axis=(1, 2))) / np.sqrt(6))
+
     def initial_stiffness(self) -> float:
-        """The slope of stress along the quarter of the path nearest F = I, up to any peak; NaN if it does not move."""
+        """The slope of stress along the quarter of the path nearest F = I, up to any peak clear of the noise.
+
+        It is NaN if the path does not move there, or if it is negative by no more than the noise explains.
+        """
+        noise = self._noise()
         near = self[np.argsort(self.strain, kind="stable")[: max(len(self) // 4, 3)]]
-        near = near[: max(int(np.linalg.norm(near.cauchy - near.cauchy[0], axis=(1, 2)).argmax()) + 1, 3)]
+        rise = np.linalg.norm(near.cauchy - near.cauchy[0], axis=(1, 2))
+        if rise.max() > _CLEAR * noise:
+            near = near[: max(int(rise.argmax()) + 1, 3)]
         dF = near.F - near.F.mean(axis=0)
         dP = near.piola - near.piola.mean(axis=0)
-        return float((dF * dP).sum() / (dF * dF).sum()) if np.abs(dF).max() > 1e-12 else np.nan
+        travel = np.linalg.norm(dF)
+        if np.abs(dF).max() <= 1e-12:
+            return np.nan
+        slope = float((dF * dP).sum() / travel**2)
+        return slope if slope > 0 or slope < -_CLEAR * noise / (3 * travel) else np.nan
 
     def stress_at_rest(self) -> float:
         """The size of the stress at F = I, less four times its noise; zero if the path does not pass there."""
         at_rest = self.cauchy[self.strain <= 0.01 * self.strain.max()]
         if not len(at_rest) or len(self) < 3:
             return 0.0
-        noise = np.median(np.linalg.norm(np.diff(self.cauchy, 2, axis=0), axis=(1, 2))) / np.sqrt(6 * len(at_rest))
+        noise = self._noise() / np.sqrt(len(at_rest))
         return max(float(np.linalg.norm(at_rest.mean(axis=0)) - 4 * noise), 0.0)
 
     def write_csv(self, path: PathLike) -> None:

@@ -127,6 +127,17 @@ def test_the_wrong_sign_is_refused(tmp_path):
     np.testing.assert_allclose(fixed.cauchy, path.cauchy, atol=1e-6)
 
 
+@given(st.integers(0, 10**6), st.sampled_from([0.02, 0.05, 0.1]))
+def test_noise_is_not_taken_for_the_wrong_sign_and_does_not_hide_it(seed, noise):
+    rng = np.random.default_rng(seed)
+    for size in (0.002, 0.02, 0.08):
+        path = synthetic_path(rubber(), np.triu(near_identity(rng, size=size)), rows=200)
+        scatter = symmetric_part(rng.normal(0, noise, path.F.shape))
+        assert not replace(path, cauchy=path.cauchy + scatter).initial_stiffness() < 0
+    path = synthetic_path(rubber(), np.diag([0.9, 1, 1]), rows=200)
+    assert replace(path, cauchy=scatter - path.cauchy).initial_stiffness() < 0
+
+
 def test_an_early_fracture_has_the_right_sign_and_a_prestress_is_refused(tmp_path):
     path = synthetic_path(rubber(), np.diag([1.3, 1, 1]), rows=300)
     path.cauchy[35:] = 0
