@@ -74,6 +74,18 @@ class Range:
         mark_inside(self.bounds, points, inside)
         return inside.reshape(batch)[()]
 
+    def surely_holds(self, least_J: float, greatest_J: float, distortion: float) -> bool:
+        """Whether every state within these extremes lies in the range. It costs nothing, and errs towards False."""
+        if self.rotation is not None or not (
+            self.J[0] < least_J and greatest_J < self.J[1] and distortion < self.distortion
+        ):
+            return False
+        # The least distortion at which an isochoric stretch is s has the other two equal, at 1 / √s.
+        low = self.stretch[0] / least_J ** (1 / 3)
+        high = self.stretch[1] / greatest_J ** (1 / 3)
+        reachable = [s for s in (low, high) if 0 < s < math.inf and distortion >= distortion_of_shape(s * s + 2 / s)]
+        return low < 1 < high and not reachable
+
     def nearest(self, strain: Array) -> Array:
         """F for each logarithmic strain, scaled back to the boundary if it lies outside. F is upper triangular."""
         values, axes = np.linalg.eigh(symmetric_part(strain))

@@ -103,16 +103,20 @@ class StaticDriver:
         """Over all steps so far."""
         return self._tracker.peaks()
 
+    def out_of_range_shares(self) -> list[float]:
+        """The worst of each material, over all steps so far."""
+        return self._tracker.worst_shares
+
     def state(self) -> State:
         """For `restore`."""
-        numbers = {"time": self.time, "steps": self.steps, "peaks": self._tracker.state()}
+        numbers = {"time": self.time, "steps": self.steps, "tracked": self._tracker.state()}
         return State({"displacement": self._problem.stepper.equation.state}, numbers)
 
     def restore(self, state: State) -> None:
         """Go on from a `state`."""
         self.time = state.numbers["time"]
         self.steps = state.numbers["steps"]
-        self._tracker.restore(state.numbers["peaks"])
+        self._tracker.restore(state.numbers["tracked"])
         self._body.set_time(self.time)
         self._problem.stepper.equation.move_to(state.arrays["displacement"])
         self._problem.stepper.take_as_converged()
@@ -185,6 +189,10 @@ class DynamicDriver:
     def peaks(self) -> dict[str, Peak]:
         """Over all steps so far."""
         return self._run.peaks()
+
+    def out_of_range_shares(self) -> list[float]:
+        """The worst of each material, over all steps so far."""
+        return self._run.out_of_range_shares()
 
     def state(self) -> State:
         """For `restore`."""

@@ -26,6 +26,7 @@ from hmx_material.fem.case.output.pictures import plot_history, render
 from hmx_material.fem.case.output.probes import Probes
 from hmx_material.fem.case.schema import Case, Static
 from hmx_material.fem.dynamics.scheme import State
+from hmx_material.fem.material.points import Peak
 from hmx_material.fem.parallel import largest, on_root, together
 from hmx_material.files import PathLike
 from hmx_material.model import NetworkModel, save
@@ -180,19 +181,33 @@ class _Run:
                 self._write_histories()
                 self._folder.write_summary(self._outline(f"failed: {error}", seconds))
 
+    def _tell_of_the_range(self, peaks: dict[str, Peak]) -> None:
+        worst = max(self._driver.out_of_range_shares())
+        if worst > 0:
+            self._note(f"up to {100 * worst:.3g}% of a material was outside its model's range")
+        for name, peak in peaks.items():
+            if peak.in_range is False:
+                self._note(f"the peak {name} of {peak.value:.3g} GPa is outside that range, and cannot be trusted")
+
     def finish(self, seconds: float) -> dict[str, Any]:
         """Write the histories and the summary, and return that."""
         peaks = self._driver.peaks()
         summary = self._outline("finished", self._comm.bcast(seconds))
         summary |= {f"peak {name} [GPa]": peak.value for name, peak in peaks.items()}
         summary["where"] = {
-            name: {self._driver.clock: peak.time, "position [mm]": peak.position, "cell": peak.cell}
+            name: {
+                self._driver.clock: peak.time,
+                "position [mm]": peak.position,
+                "cell": peak.cell,
+                "in_range": peak.in_range,
+            }
             for name, peak in peaks.items()
         }
         summary["extremes"] = self._probes.extremes()
         if self._record.tracked_since:
             summary["every step is tracked since"] = self._record.tracked_since
-        summary["out_of_range_share"] = [material.out_of_range_share() for material in self._body.materials]
+        summary["out_of_range_share"] = self._driver.out_of_range_shares()
+        self._tell_of_the_range(peaks)
         on_root(self._write_histories, self._comm)
         on_root(lambda: self._folder.write_summary(summary), self._comm)
         return summary

@@ -38,6 +38,7 @@ class _Strains(NamedTuple):
 class _Extremes(NamedTuple):
     strains: _Strains
     rate: float  # of compression across a cell, over the speed of sound
+    may_be_outside: bool  # of some model's range
 
 
 def _fastest_wave(material: Material) -> float:
@@ -58,7 +59,7 @@ class ExplicitDynamics(Dynamics):
         on_time: called with each new time, to set the `fem.Constant`s in `bcs` and `loads`.
         viscosity: the linear and quadratic coefficients of the bulk viscosity that spreads a steep front.
         dt: a fixed time step, in place of the safe one. One that is not stable raises `SolveError`.
-        allow_out_of_range: go on with more than 1% of a material outside its model's range.
+        allow_out_of_range: go on when a quadrature point is outside its model's range.
     """
 
     def __init__(
@@ -123,7 +124,7 @@ class ExplicitDynamics(Dynamics):
         for material, viscosity, records, speed in parts:
             watch = material.elements.add_force(force, viscosity._replace(dt=dt), records)
             strains = _Strains(-watch.least_J, watch.greatest_J, distortion_of_shape(watch.shape ** (1 / 3)))
-            extremes.append([*strains, watch.rate / speed])
+            extremes.append([*strains, watch.rate / speed, not material.elements.is_surely_in_range(watch)])
             self._accounts.viscous += watch.dissipation
         if self._loads:
             force -= self._loads.force()
@@ -138,15 +139,15 @@ class ExplicitDynamics(Dynamics):
             extremes = self._add_forces(dt)
         except Exception as caught:
             error = caught
-            extremes = np.zeros(len(_Strains._fields) + 1)
+            extremes = np.zeros(len(_Strains._fields) + 2)
         self._force.scatter_reverse(la.InsertMode.add)
         # One reduction serves both the step size and the errors.
-        *strains, rate, has_failed = largest(self._comm, [*extremes, error is not None]).tolist()
+        *strains, rate, may_be_outside, has_failed = largest(self._comm, [*extremes, error is not None]).tolist()
         if has_failed:
             with together(self._comm):
                 if error:
                     raise error
-        return _Extremes(_Strains(*strains), rate)
+        return _Extremes(_Strains(*strains), rate, bool(may_be_outside))
 
     def _find_pressing(self) -> float:
         self._walls.find_touching(self.time, self._x, self._v)
@@ -168,6 +169,7 @@ class ExplicitDynamics(Dynamics):
 
     def _audit_and_adapt(self) -> None:
         censuses = self._censuses(stiffness=True)
+        self._tracker.note_range(self.time, censuses)
         self._audit(censuses)
         self._control.reassess(largest(self._comm, [census.stiffest for census in censuses]))
 
@@ -223,7 +225,7 @@ class ExplicitDynamics(Dynamics):
         self.steps += 1
         self._last_dt = dt
         try:
-            strains, rate = self._assemble(dt, check_walls=True)
+            strains, rate, may_be_outside = self._assemble(dt, check_walls=True)
         except DeformationError as error:
             raise SolveError(f"at time {end:.6g}, {error}. Check the speed and its units, and the time step") from None
         self._kick(dt)
@@ -235,6 +237,10 @@ class ExplicitDynamics(Dynamics):
             self._audited_strains = strains
             self._audited_step = self.steps
             self._audit_and_adapt()
+        elif may_be_outside:
+            censuses = self._censuses()
+            self._tracker.note_range(self.time, censuses)
+            self._check_range(censuses)
         self._choose_step(rate)
 
     def state(self) -> State:

@@ -198,6 +198,10 @@ class Dynamics(Sealed):
         """The largest "pressure", "tension" and "von_mises" stress at any quadrature point, over all steps so far."""
         return self._tracker.peaks()
 
+    def out_of_range_shares(self) -> list[float]:
+        """For each material, the most of its volume that has been outside its model's range in any step so far."""
+        return list(self._tracker.worst_shares)
+
     def _tolerated_creation(self) -> float:
         """The share of the supplied energy that the integrator may have added."""
         raise NotImplementedError
@@ -243,16 +247,19 @@ class Dynamics(Sealed):
                 "or the model's stress is not the derivative of its energy"
             )
 
-    def _audit(self, censuses: list[Census]) -> Ledger:
-        """Raise if the energy has drifted or a material has left its range."""
-        ledger = self._ledger(censuses)
-        self._audit_energy(ledger, censuses)
+    def _check_range(self, censuses: list[Census]) -> None:
         if not self.allow_out_of_range:
             try:
                 for material, census in zip(self.materials, censuses, strict=True):
                     material.check_range(census)
             except OutOfRangeError as error:
                 raise OutOfRangeError(f"at time {self.time:.6g}, {error}") from None
+
+    def _audit(self, censuses: list[Census]) -> Ledger:
+        """Raise if the energy has drifted or a material has left its range."""
+        ledger = self._ledger(censuses)
+        self._audit_energy(ledger, censuses)
+        self._check_range(censuses)
         return ledger
 
     def _advance(self, dt: float, end: float) -> None:
@@ -302,7 +309,7 @@ class Dynamics(Sealed):
             "steps": self.steps,
             "accounts": asdict(self._total_accounts()),
             "budget": asdict(self._budget),
-            "peaks": self._tracker.state(),
+            "tracked": self._tracker.state(),
         }
         return State(arrays, numbers)
 
@@ -315,7 +322,7 @@ class Dynamics(Sealed):
         self.steps = numbers["steps"]
         self._accounts = Accounts(**numbers["accounts"]) if self._comm.rank == 0 else Accounts()
         self._budget = Budget(**numbers["budget"])
-        self._tracker.restore(numbers["peaks"])
+        self._tracker.restore(numbers["tracked"])
         self.u.x.scatter_forward()
         self._loads_at(self.time)
         self._publish()

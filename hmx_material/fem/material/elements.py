@@ -207,6 +207,22 @@ class Elements:
             raise self._inverted(int(tile * LANES + lane)) from None
         return F
 
+    def is_in_range_at(self, place: int, point: int) -> bool:
+        """At one quadrature point of the cell that has this place among `cells`."""
+        d = self.u.dimension
+        gradients, _ = self.gradients_in(self.cells[place])
+        F = np.eye(3)
+        F[:d, :d] += self.u.values[self.u.node_dofs[self.nodes[place]]].T @ gradients[point]
+        R = self.data.rotation[min(place // LANES, len(self.data.rotation) - 1), :, :, place % LANES]
+        return bool(np.all(self.model.in_range((R.T @ F @ R)[None])))
+
+    def is_surely_in_range(self, watch: Watch) -> bool:
+        """A quick test of the state that `add_force` has just watched. Where it fails, a `census` tells."""
+        if runs_compiled(self.model):
+            distortion = tensors.distortion_of_shape(watch.shape ** (1 / 3))
+            return self.model.range.surely_holds(watch.least_J, watch.greatest_J, distortion)
+        return not len(self.cells) or bool(np.all(self.model.in_range(self.deformation().reshape(-1, 3, 3))))
+
     def law(self, *, energy: bool = False, tangent: bool = False) -> Law:
         """The model's compiled law or, if it has none, a table of its answers at the present state."""
         if runs_compiled(self.model):

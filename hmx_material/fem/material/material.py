@@ -23,8 +23,6 @@ from hmx_material.mechanics.orientation import as_matrices
 from hmx_material.model import Model
 from hmx_material.sealed import Sealed
 
-TOLERATED_SHARE = 0.01  # of a material's volume, outside its model's range
-
 
 class StrainedCell(NamedTuple):
     """Of two, the greater is the one outside its model's range, or else the one with the denser energy."""
@@ -147,14 +145,18 @@ class Material(Sealed):
         return max(self.u.comm.allreduce(worst_here, MPI.SUM))
 
     def check_range(self, census: Census | None = None) -> None:
-        """Raise `OutOfRangeError` if more than 1% of the volume is outside the model's range."""
+        """Raise `OutOfRangeError` if any quadrature point is outside the model's range."""
+        census = census or self._census()
         share = self.out_of_range_share(census)
-        if share > TOLERATED_SHARE:
+        if share > 0:
+            energies = census.cells.energy
+            outside, stored = total(self.u.comm, [energies[census.cells.volume_outside > 0].sum(), energies.sum()])
             limits = f" ({self.model.range})" if hasattr(self.model, "range") else ""
             raise OutOfRangeError(
-                f"{share:.1%} of the material is outside its model's range{limits}, worst in "
-                f"{self.most_strained_cell(census).description}. Check the load and its units, or set "
-                "allow_out_of_range"
+                f"{100 * share:.3g}% of the material is outside its model's range{limits}, in cells that hold "
+                f"{100 * outside / (stored or 1):.3g}% of its energy, and worst in "
+                f"{self.most_strained_cell(census).description}. The stress there cannot be trusted. Check the load "
+                "and its units, and round any sharp corner there; or set allow_out_of_range, which a resume accepts too"
             )
 
     def points(self) -> Points:

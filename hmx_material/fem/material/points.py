@@ -1,4 +1,4 @@
-"""The state at the quadrature points, and the largest stresses that they have had."""
+"""The state at the quadrature points, and the largest stresses that they have had, in range or not."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -9,7 +9,7 @@ from mpi4py import MPI
 
 from hmx_material.arrays import Array, Indices, Mask
 from hmx_material.fem.material.elements import Census, Elements, new_records
-from hmx_material.fem.parallel import together
+from hmx_material.fem.parallel import together, total
 from hmx_material.kernel.loops.peaks import QUANTITIES, Records
 from hmx_material.mechanics import tensors
 
@@ -66,35 +66,49 @@ class Peak:
     time: float
     position: list[float]  # of the point, at rest
     cell: int  # in the order in which the mesh was given
+    in_range: bool | None = None  # of its model; None if it is from a checkpoint that did not say
 
 
-def _best(elements: Elements, records: Records, quantity: int) -> Peak:
+def _place(elements: Elements, records: Records, quantity: int) -> int:
+    """Among the material's cells. Lanes beyond the last are copies of it."""
+    return min(int(records.cell[quantity]), len(elements.cells) - 1)
+
+
+def _best(elements: Elements, records: Records, quantity: int, in_range: bool) -> Peak:
     value = records.value[quantity]
-    cell = elements.cells[min(records.cell[quantity], len(elements.cells) - 1)]
+    cell = elements.cells[_place(elements, records, quantity)]
     return Peak(
         value=float(np.sqrt(value) if QUANTITIES[quantity] == "von_mises" else value) + 0.0,
         time=float(records.time[quantity]),
         position=elements.positions(np.array([cell]))[0, records.point[quantity]].tolist(),
         cell=int(elements.u.mesh.topology.original_cell_index[cell]),
+        in_range=in_range,
     )
 
 
 class PeakTracker:
-    """The peaks of the pressure, the tension (minus the pressure) and the von Mises stress, over some materials."""
+    """The peaks of the pressure, the tension (minus the pressure) and the von Mises stress, over some materials.
+
+    Attributes:
+        worst_shares: for each material, the most of its volume that has been outside its model's range at one time.
+    """
 
     def __init__(self, parts: Sequence[Elements]) -> None:
         self._parts = parts
         self._comm = parts[0].u.comm
-        self.restore({})
+        self.restore({"peaks": {}, "worst_shares": []})
 
-    def restore(self, peaks: dict[str, Any]) -> None:
+    def restore(self, state: dict[str, Any]) -> None:
         """Go back to a `state`."""
-        self._earlier = {name: Peak(**peak) for name, peak in peaks.items()}
+        self.worst_shares: list[float] = list(state["worst_shares"]) or [0.0] * len(self._parts)
+        self._earlier = {name: Peak(**peak) for name, peak in state["peaks"].items()}
         self._records = [new_records() for _ in self._parts]
+        self._outside_at = np.full((len(self._parts), len(QUANTITIES)), np.nan)  # the time of a record out of range
 
     def state(self) -> dict[str, Any]:
-        """The `peaks`, fit for JSON. Collective."""
-        return {name: asdict(peak) for name, peak in self.peaks().items()}
+        """All that it has seen, fit for JSON. Collective."""
+        peaks = {name: asdict(peak) for name, peak in self.peaks().items()}
+        return {"peaks": peaks, "worst_shares": list(self.worst_shares)}
 
     def records_at(self, time: float) -> list[Records]:
         """For each material, what its compiled loops must update in a state at `time`."""
@@ -106,13 +120,26 @@ class PeakTracker:
         """Count the present state as that at `time`, and return each material's census of it. Collective."""
         with together(self._comm):
             pairs = zip(self._parts, self.records_at(time), strict=True)
-            return [elements.census(records=records) for elements, records in pairs]
+            censuses = [elements.census(records=records) for elements, records in pairs]
+        self.note_range(time, censuses)
+        return censuses
+
+    def note_range(self, time: float, censuses: list[Census]) -> None:
+        """Count what is outside the range in the present state, which the records have already seen. Collective."""
+        volumes = total(self._comm, [[c.cells.volume_outside.sum(), c.cells.volume.sum()] for c in censuses])
+        self.worst_shares = np.maximum(self.worst_shares, volumes[:, 0] / volumes[:, 1]).tolist()
+        for index in np.flatnonzero(volumes[:, 0]):
+            elements = self._parts[index]
+            records = self._records[index]
+            for quantity in np.flatnonzero((records.time == time) & np.isfinite(records.value)):
+                if not elements.is_in_range_at(_place(elements, records, quantity), records.point[quantity]):
+                    self._outside_at[index, quantity] = time
 
     def peaks(self) -> dict[str, Peak]:
         """Over every rank and every state so far. Collective."""
         found = [
-            (name, _best(elements, records, quantity))
-            for elements, records in zip(self._parts, self._records, strict=True)
+            (name, _best(elements, records, quantity, bool(outside_at[quantity] != records.time[quantity])))
+            for elements, records, outside_at in zip(self._parts, self._records, self._outside_at, strict=True)
             for quantity, name in enumerate(QUANTITIES)
             if np.isfinite(records.value[quantity])
         ]

@@ -34,7 +34,7 @@ class NewtonProblem(Sealed):
             converged (at first, zero) to its present value. Name it if a load depends on u, like a pressure.
         rtol: the residual norm at which to stop, relative to the first of each load step.
         max_iterations: in one step.
-        allow_out_of_range: accept a solution with more than 1% of a material outside its model's range.
+        allow_out_of_range: accept a solution with a quadrature point outside its model's range.
         allow_unstable: accept any equilibrium, such as a straight column beyond its buckling load.
         petsc_options: such as {"pc_type": "lu"}. Naming a `ksp_type` or `pc_type` replaces the default linear solver.
     """

@@ -186,7 +186,7 @@ class LoadStepper:
     def _whereabouts(self) -> str:
         shares = [material.out_of_range_share() for material in self._materials]
         worst = max(material.most_strained_cell() for material in self._materials)
-        outside = f" and has {max(shares):.1%} of a material outside its model's range" if max(shares) else ""
+        outside = f" and has {100 * max(shares):.3g}% of a material outside its model's range" if max(shares) else ""
         return f"u is left at the last converged state, which is most strained in {worst.description}{outside}"
 
     def _failure(self, step: Step, reached: float, lost_stability: bool) -> SolveError:

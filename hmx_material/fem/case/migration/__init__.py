@@ -91,7 +91,8 @@ def _extremes(rows: list[Row]) -> dict[str, Any]:
 
 def _numbers(stored: Stored) -> dict[str, Any]:
     old = stored.content["state"]
-    numbers = old | {"time": _time_reached(stored), "peaks": _peaks(stored.content["record"])}
+    tracked = {"peaks": _peaks(stored.content["record"]), "worst_shares": []}
+    numbers = old | {"time": _time_reached(stored), "tracked": tracked}
     if "sums" in old:
         numbers["accounts"] = dict(
             zip(("external_work", "contact", "viscous", "algorithmic"), old["sums"], strict=True)
