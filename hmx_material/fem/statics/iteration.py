@@ -222,9 +222,12 @@ class Iteration:
         if terms.inertia is None:
             self._check_held_once()
         trail = Trail(predicted=equation.state, linearised=equation.state)
+        first = equation.state
         spent = self.linear.iterations
         if self._converges(_Callbacks(self, terms, prescribed, start, step, trail)):
             step.failure = None  # a line search may have backed away from an inverted cell
+            if not start.must_move and equation.norm(equation.state - first) <= 10 * equation.round_off():
+                equation.move_to(first)  # so that a body under no load stays exactly at rest
         else:
             self.linear.forget()
             if len(step.residuals) > self._max_iterations:

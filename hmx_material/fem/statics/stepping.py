@@ -1,7 +1,7 @@
 """Following a load path in steps, and cutting back those that fail or leave the stable branch."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -157,13 +157,20 @@ class LoadStepper:
             return False
         return bool(largest(self._u.comm, np.abs(motion).max(initial=0)) > _SLIGHT * self._cell_thickness)
 
+    def _began_unstable(self, terms: Terms) -> bool:
+        """Then u was only a first guess, as one left by another problem is, and there is no branch to keep to."""
+        if len(self._path) > 1:
+            return False
+        with self._tangent_at_last_equilibrium(terms):
+            return self._stability.judge(nullcontext) is Verdict.UNSTABLE
+
     def _objection(self, terms: Terms, trail: Trail) -> str | None:
         """Why the equilibrium just found is not the next on the stable branch, if it is not."""
         equation = self.equation
         dofs = self._u.owned_dofs.ravel()
         start = self._path[-1].state[dofs]
         end = equation.state[dofs]
-        if self._has_jumped(trail, end - start, trail.predicted[dofs] - start):
+        if self._has_jumped(trail, end - start, trail.predicted[dofs] - start) and not self._began_unstable(terms):
             return _JUMPED
         if equation.norm(end - trail.linearised[dofs]) > _CURRENT * equation.norm(end - start):
             equation.linearise(terms)
