@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import pyvista
 from PIL import Image
 from support import cli
 
@@ -15,7 +16,9 @@ def demo(name, folder, size, ranks=1):
 
 def test_the_pore_concentrates_the_stress(tmp_path):
     figures = demo("pore", tmp_path, 0.6)
-    assert 1.7 < figures["peak von Mises stress over that"] < 2.6  # Goodier's isotropic cavity gives about 2
+    means = pyvista.read(tmp_path / "frames/00003.vtu")["von_mises"].max() / figures["mean stress on the plates, GPa"]
+    assert 1.7 < means < 2.6  # Goodier's isotropic cavity gives about 2
+    assert means < figures["peak von Mises stress over that"] < 1.3 * means  # which is that of the points
     assert 0.03 * 15 < figures["mean stress on the plates, GPa"] < 0.03 * 33  # between free and confined sides
     assert np.std(Image.open(tmp_path / "body.png")) > 30 and Image.open(tmp_path / "animation.gif").n_frames == 4
     assert "not empty" in cli("demo", "pore", "--out", tmp_path, status=1)

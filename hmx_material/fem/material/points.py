@@ -128,10 +128,10 @@ class PeakTracker:
         """Count what is outside the range in the present state, which the records have already seen. Collective."""
         volumes = total(self._comm, [[c.cells.volume_outside.sum(), c.cells.volume.sum()] for c in censuses])
         self.worst_shares = np.maximum(self.worst_shares, volumes[:, 0] / volumes[:, 1]).tolist()
-        for index in np.flatnonzero(volumes[:, 0]):
+        for index in np.flatnonzero(volumes[:, 0]).tolist():
             elements = self._parts[index]
             records = self._records[index]
-            for quantity in np.flatnonzero((records.time == time) & np.isfinite(records.value)):
+            for quantity in np.flatnonzero((records.time == time) & np.isfinite(records.value)).tolist():
                 if not elements.is_in_range_at(_place(elements, records, quantity), records.point[quantity]):
                     self._outside_at[index, quantity] = time
 

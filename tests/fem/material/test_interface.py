@@ -129,11 +129,13 @@ def test_dolfinxs_own_problem_checks_the_range(model):
     def attached(**options):
         u.x.array[:] = 0
         direct = {"pc_type": "lu", "snes_linesearch_type": "none", "snes_error_if_not_converged": True}
-        problem = NonlinearProblem(internal(u, crystal), u, bcs=[bc], petsc_options_prefix="own", petsc_options=direct)
+        problem = NonlinearProblem(
+            internal(u, crystal), u, bcs=[bc], petsc_options_prefix="ranged", petsc_options=direct
+        )
         attach(problem, [crystal], **options)
         return problem
 
-    with pytest.raises(hmx.OutOfRangeError, match="100.0% of the material"):
+    with pytest.raises(hmx.OutOfRangeError, match="100% of the material"):
         attached().solve()
     assert attached(allow_out_of_range=True).solve() is u
 

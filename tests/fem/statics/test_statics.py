@@ -143,7 +143,7 @@ def test_a_pure_ufl_twin_with_follower_pressure(scale, direct, monkeypatch):
 @pytest.mark.parametrize("degree", [1, 2])
 def test_a_large_symmetric_problem_gets_cg_and_multigrid(model, degree):
     u = displacement(block("hexahedron", 16 // degree), degree)
-    problem = solve(u, [Material(u, model)], pulled(u))
+    problem = solve(u, [Material(u, model)], pulled(u), allow_out_of_range=True)  # at the clamped corners
     assert len(problem.history[0].residuals) <= 6
     assert problem.stepper.iteration.linear.krylov.ksp.getType() == "cg"
     assert isinstance(problem.stepper.iteration.linear.krylov.ksp.getPC().getPythonContext(), Multigrid)
@@ -291,7 +291,7 @@ def test_a_failure_names_the_cell_and_keeps_the_last_converged_state():
 def test_leaving_the_range_is_an_error_unless_allowed(model):
     u = displacement(block())
     crystal, (bc, _) = Material(u, model), fix_boundary(u, lambda x: -0.15 * x)
-    with pytest.raises(hmx.OutOfRangeError, match="100.0% of the material"):
+    with pytest.raises(hmx.OutOfRangeError, match="100% of the material"):
         solve(u, [crystal], [bc])
     solve(u, [crystal], [bc], allow_out_of_range=True)
     assert crystal.out_of_range_share() == Material(u, Uncompiled(model)).out_of_range_share() == pytest.approx(1)
