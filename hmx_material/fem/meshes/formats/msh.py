@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -100,14 +101,21 @@ def _group_of_each_element(model: Any, elements: bytes, is_binary: bool) -> Call
     """From labels to physical groups, by the $Elements of version 2.2. gmsh itself keeps groups only for entities."""
     rows = elements.partition(b"\n")[2]
     if is_binary:
+        # gmsh writes a header before every element, so this loop is as long as the mesh.
+        count_nodes = cache(lambda kind: model.mesh.getElementProperties(kind)[3])
         numbers = np.frombuffer(rows, np.int32, len(rows) // 4)
-        tables = []
-        while len(numbers):
-            kind, count, tags = numbers[:3].tolist()
-            width = 1 + tags + model.mesh.getElementProperties(kind)[3]
-            tables.append(numbers[3 : 3 + count * width].reshape(count, width)[:, :2] * [1, tags > 0])
-            numbers = numbers[3 + count * width :]
-        labels, physical = np.concatenate(tables).T
+        words = numbers.data
+        starts: list[int] = []
+        is_tagged: list[bool] = []
+        position = 0
+        while position < len(words):
+            kind, count, tags = words[position : position + 3]
+            width = 1 + tags + count_nodes(kind)
+            starts += range(position + 3, position + 3 + count * width, width)
+            is_tagged += [tags > 0] * count
+            position += 3 + count * width
+        labels = numbers[starts].astype(np.int64)
+        physical = numbers[1:][starts].astype(np.int64) * is_tagged
     else:
         labels, tag_counts, physical = np.loadtxt(io.BytesIO(rows), np.int64, usecols=(0, 2, 3), ndmin=2, unpack=True)
         physical = physical * (tag_counts > 0)
