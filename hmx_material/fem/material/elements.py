@@ -216,11 +216,10 @@ class Elements:
         R = self.data.rotation[min(place // LANES, len(self.data.rotation) - 1), :, :, place % LANES]
         return bool(np.all(self.model.in_range((R.T @ F @ R)[None])))
 
-    def is_surely_in_range(self, watch: Watch) -> bool:
-        """A quick test of the state that `add_force` has just watched. Where it fails, a `census` tells."""
+    def is_surely_in_range(self, least_J: float, greatest_J: float, distortion: float) -> bool:
+        """A quick test of the present state, which has these extremes. Where it fails, a `census` tells."""
         if runs_compiled(self.model):
-            distortion = tensors.distortion_of_shape(watch.shape ** (1 / 3))
-            return self.model.range.surely_holds(watch.least_J, watch.greatest_J, distortion)
+            return self.model.range.surely_holds(least_J, greatest_J, distortion)
         return not len(self.cells) or bool(np.all(self.model.in_range(self.deformation().reshape(-1, 3, 3))))
 
     def law(self, *, energy: bool = False, tangent: bool = False) -> Law:

@@ -24,9 +24,8 @@ _COMMENT = r"[ \t]*#(?![A-Z/0]+[!?,;\t])"  # but a spreadsheet's #N/A or #DIV/0!
 _PREAMBLE = 500  # lines in which the data must start
 _LAMMPS_TITLES = ("# Time-averaged data", "# Fix print output")
 _LINE_OF_TEXT = r"\n(?:[ \t]*+#[^\n]*+|(?:[^\n\d]++|(?<=[\w\[])\d)*+)(?=\n)"  # a comment, or with no number in it
-_LINES_OF_TEXT = re.compile(
-    f"{_LINE_OF_TEXT}(?:{_LINE_OF_TEXT})*+"
-)  # a search is quick only if it opens with a literal
+# A search is quick only if it opens with a literal.
+_LINES_OF_TEXT = re.compile(f"{_LINE_OF_TEXT}(?:{_LINE_OF_TEXT})*+")
 _DIGITS = re.compile(r"\W*(?P<whole>\d*)(?P<fraction>[.,]\d*)?(?P<exponent>[eE][-+]?\d*)?")
 
 
@@ -127,8 +126,7 @@ def _may_end_in_a_number(text: str, separator: str) -> bool:
     return has_lost_its_point or has_lost_whole_digits or has_lost_decimals or lost["exponent"] > 0
 
 
-def _table(text: str, from_lammps: bool) -> Table:
-    layout = _layout(text)
+def _table(text: str, layout: _Layout, from_lammps: bool) -> Table:
     cells = _cells(text, layout)
     unusable = cells.iloc[:, -1].isna() & (layout.separator == " ")  # which of its columns is missing cannot be told
     labels = cells.iloc[:, 0]
@@ -144,12 +142,12 @@ def _table(text: str, from_lammps: bool) -> Table:
     )
 
 
-def _split_at_new_headers(text: str) -> Iterator[str]:
+def _split_at_new_headers(text: str) -> Iterator[tuple[str, _Layout]]:
     """A file that was appended to may go on with other columns."""
-    separator, start, names = _layout(text)
+    layout = _layout(text)
+    separator, start, header = layout
     begin = 0
     first_row = len(text) - len(text.split("\n", start)[-1])
-    header = _header(text[:first_row].splitlines(), separator, len(names))
     for lines in _LINES_OF_TEXT.finditer(text, first_row):
         if not re.search(r"[^\W\d]", lines[0]):
             continue
@@ -161,10 +159,11 @@ def _split_at_new_headers(text: str) -> Iterator[str]:
         is_header = not others[0].isdigit() and len(set(others)) > max(width / 2, 2)
         is_related = not {name.lower() for name in others}.isdisjoint(name.lower() for name in header)
         if is_header and (is_related or width > 5) and others != header:
-            yield text[begin : lines.start() + 1]
+            part = text[begin : lines.start() + 1]
+            yield part, _layout(part)
             begin = lines.start() + 1
             header = others
-    yield text[begin:]
+    yield text[begin:], _layout(text[begin:]) if begin else layout
 
 
 def read_delimited(text: str) -> Iterator[Table]:
@@ -174,6 +173,6 @@ def read_delimited(text: str) -> Iterator[Table]:
     is_cut_short = always_ends_its_lines and not text.endswith("\n")
     if is_cut_short:
         text = text.rpartition("\n")[0] + "\n"
-    *earlier, last = (_table(part, from_lammps) for part in _split_at_new_headers(text))
+    *earlier, last = (_table(part, layout, from_lammps) for part, layout in _split_at_new_headers(text))
     yield from earlier
     yield replace(last, dropped=last.dropped + is_cut_short)

@@ -31,9 +31,8 @@ class Runs:
 
         def rank(number: int) -> tuple[bool, int]:
             fault = self.faults[number]
-            return not self.tables[number].script.loads, len(fault.names) if isinstance(
-                fault, MissingColumnsError
-            ) else 0
+            missing = len(fault.names) if isinstance(fault, MissingColumnsError) else 0
+            return not self.tables[number].script.loads, missing
 
         number = min(among, key=rank)
         table = self.tables[number]
