@@ -75,6 +75,11 @@ class CompiledModel(Sealed):
         return self.range.contains(F)
 
 
+def modulus_at_rest(model: Model) -> float:
+    """The largest entry of the model's tangent at F = I: the scale of its stress."""
+    return float(np.abs(model.stress_and_tangent(np.eye(3)[None])[1]).max())
+
+
 def runs_compiled(model: Model) -> TypeGuard[CompiledModel]:
     """Whether the model's law says all that its methods do: none is replaced, in a subclass or on the object."""
     return isinstance(model, CompiledModel) and all(

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmx_material.model import Model
 from hmx_material.plots import Panel
 
 
@@ -30,8 +29,3 @@ class Check:
 def max_norm(values: ArrayLike) -> float:
     """The largest size among the values."""
     return float(np.abs(values).max())
-
-
-def modulus_of(model: Model) -> float:
-    """The scale of the model's stress, against which tolerances are set."""
-    return max_norm(model.stress_and_tangent(np.eye(3))[1])

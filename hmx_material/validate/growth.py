@@ -4,8 +4,9 @@ import numpy as np
 
 from hmx_material.arrays import Array
 from hmx_material.model import Model
+from hmx_material.model.protocol import modulus_at_rest
 from hmx_material.plots import Panel
-from hmx_material.validate.check import Check, modulus_of
+from hmx_material.validate.check import Check
 
 
 def check_convexity(model: Model, F: Array, rng: np.random.Generator) -> Check:
@@ -15,7 +16,7 @@ def check_convexity(model: Model, F: Array, rng: np.random.Generator) -> Check:
     others = np.concatenate([rng.permutation(F), F + (spin - spin.mT) @ F])
     F = np.concatenate([F, F])
     gap = model.energy(others) - model.energy(F) - np.einsum("niJ,niJ->n", model.stress(F), others - F)
-    share = float(np.mean(gap < -1e-12 * modulus_of(model)))
+    share = float(np.mean(gap < -1e-12 * modulus_at_rest(model)))
     summary = (
         f"ψ(F′) − ψ(F) − P : (F′ − F) is negative for {share:.1%} of the pairs tried, and {gap.min():.3g} at worst. "
         "No objective energy is convex under compression, so this is not required."

@@ -10,7 +10,8 @@ from hmx_material.mechanics.symmetry import LaueClass, rotations
 from hmx_material.mechanics.tangents import birch_coefficients, first_from_second, log_strain_tangent, second_from_first
 from hmx_material.mechanics.tensors import I, stiffness_to_voigt, symmetric_part
 from hmx_material.model import Model
-from hmx_material.validate.check import Check, max_norm, modulus_of
+from hmx_material.model.protocol import modulus_at_rest
+from hmx_material.validate.check import Check, max_norm
 
 PHYSICAL = 1e-3  # of the modulus: about the noise of MD, so that a property learned by training can pass
 NUMERICAL = 1e-5  # of the modulus: the accuracy of the finite differences, kinks of a ReLU network included
@@ -38,7 +39,7 @@ def invariance_errors(model: Model, F: Array, left: Array, right: Array) -> dict
 def _invariance(name: str, what: str, model: Model, F: Array, left: Array, right: Array) -> Check:
     errors = invariance_errors(model, F, left, right)
     tangent = errors.pop("tangent")  # follows from the other two, and is reported alone
-    return _verdict(name, what, errors, PHYSICAL * modulus_of(model), tangent=tangent)
+    return _verdict(name, what, errors, PHYSICAL * modulus_at_rest(model), tangent=tangent)
 
 
 def check_frame_indifference(model: Model, F: Array, degrees: float | None, rng: np.random.Generator) -> Check:
@@ -59,7 +60,7 @@ def check_symmetry(model: Model, F: Array, laue_class: LaueClass | None) -> Chec
 def check_reference(model: Model) -> Check:
     """There must be no energy and no stress at F = I."""
     errors = {"energy": max_norm(model.energy(I)), "stress": max_norm(model.stress(I))}
-    return _verdict("reference state", "ψ and P vanish at F = I.", errors, PHYSICAL * modulus_of(model))
+    return _verdict("reference state", "ψ and P vanish at F = I.", errors, PHYSICAL * modulus_at_rest(model))
 
 
 def _typical(errors: Array) -> float:

@@ -10,8 +10,9 @@ from hmx_material.errors import SolveError
 from hmx_material.mechanics.tangents import Moduli, birch_coefficients
 from hmx_material.mechanics.tensors import I, cauchy_from_piola, from_voigt, stiffness_to_voigt, to_voigt
 from hmx_material.model import Model, Range
+from hmx_material.model.protocol import modulus_at_rest
 from hmx_material.plots import Panel
-from hmx_material.validate.check import Check, max_norm, modulus_of
+from hmx_material.validate.check import Check, max_norm
 
 
 def elastic_constants(model: Model, F: ArrayLike = I) -> Array:
@@ -90,7 +91,7 @@ def _panels(curve: Isotherm, constants: dict[str, Array]) -> list[Panel]:
 def check_isotherm(model: Model, valid_range: Range) -> Check:
     """The bulk modulus must be positive, and the slope of the isotherm, at every pressure in the range."""
     name = "elastic constants under pressure"
-    modulus = modulus_of(model)
+    modulus = modulus_at_rest(model)
     step = 1e-5 * modulus
     try:
         p = _pressures_in_range(model, valid_range, modulus / 60)

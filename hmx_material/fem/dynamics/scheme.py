@@ -15,13 +15,13 @@ from hmx_material.errors import InputError, OutOfRangeError, SolveError
 from hmx_material.fem.assembly.constraints import Constraints
 from hmx_material.fem.dynamics.ledger import DRIFT, Accounts, Budget, Ledger
 from hmx_material.fem.dynamics.loads import Loads
-from hmx_material.fem.material.checks import check_cover, check_materials, modulus_at_rest
+from hmx_material.fem.material.checks import check_cover, check_materials
 from hmx_material.fem.material.elements import Census
 from hmx_material.fem.material.material import Material
 from hmx_material.fem.material.points import Peak, PeakTracker
 from hmx_material.fem.parallel import largest, one_thread_each, smallest, together, total
 from hmx_material.model import NetworkModel
-from hmx_material.model.protocol import runs_compiled
+from hmx_material.model.protocol import modulus_at_rest, runs_compiled
 from hmx_material.sealed import Sealed
 
 MAX_STEPS = 10**8

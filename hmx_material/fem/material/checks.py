@@ -9,17 +9,12 @@ from dolfinx import fem
 from hmx_material.errors import InputError
 from hmx_material.fem.parallel import together
 from hmx_material.model import CompiledModel, Model, NetworkModel
-from hmx_material.model.protocol import runs_compiled
+from hmx_material.model.protocol import modulus_at_rest, runs_compiled
 
 if TYPE_CHECKING:
     from hmx_material.fem.material.material import Material
 
 _TRIAL_STRAIN = 1e-3 * np.array([[-1.0, 0.4, 0.2], [0.3, -0.5, 0.6], [-0.1, 0.7, -0.8]])
-
-
-def modulus_at_rest(model: Model) -> float:
-    """The largest entry of the model's tangent at F = I."""
-    return float(np.abs(model.stress_and_tangent(np.eye(3)[None])[1]).max())
 
 
 def check_model(model: Model) -> None:
