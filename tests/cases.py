@@ -1,7 +1,11 @@
 """Case files, and ways to run them, for the tests of `hmx run`."""
 
+import subprocess
+import time
+
 import pandas as pd
 from mpi4py import MPI
+from support import command
 
 from hmx_material.fem.case import Case
 from hmx_material.fem.case.build import Body, read_domain
@@ -76,3 +80,16 @@ def stop_after(count):
             raise KeyboardInterrupt
 
     return progress
+
+
+def signal_a_long_run(case, number, *, ranks, timeout):
+    """Start `hmx run`, send it a signal once it is under way, and return its status and output."""
+    file = case(IMPACT.replace('"1 us"', '"100 ms"'))
+    words = command("-m", "hmx_material.cli", "run", file, ranks=ranks)
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        while not (file.parent / "case-results/energy.csv").exists():
+            assert process.poll() is None
+            time.sleep(0.05)
+        process.send_signal(number)
+        output = process.communicate(timeout=timeout)[0]
+    return process.returncode, output

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import pyvista
-from cases import IMPACT, IMPLICIT, STATIC, body_of, histories, stop_after
+from cases import IMPACT, IMPLICIT, STATIC, body_of, histories, signal_a_long_run, stop_after
 from hypothesis import given
 from hypothesis import strategies as st
 from support import cli, command, rubber
@@ -172,15 +172,9 @@ def test_a_full_disk_keeps_the_last_checkpoint(case, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
-def test_an_interrupt_ends_the_command(case, tmp_path, ranks):
-    words = command("-m", "hmx_material.cli", "run", case(IMPACT.replace('"1 us"', '"100 ms"')), ranks=ranks)
-    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
-        while not (tmp_path / "case-results/energy.csv").exists():
-            assert process.poll() is None
-            time.sleep(0.05)
-        process.send_signal(signal.SIGINT)
-        output = process.communicate(timeout=60)[0]
-    assert process.returncode and "interrupted" in output and "Traceback" not in output
+def test_an_interrupt_ends_the_command(case, ranks):
+    status, output = signal_a_long_run(case, signal.SIGINT, ranks=ranks, timeout=60)
+    assert status and "interrupted" in output and "Traceback" not in output
 
 
 def test_more_ranks_than_cells_and_an_error_under_mpi(case, tmp_path):

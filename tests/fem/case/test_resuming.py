@@ -4,14 +4,12 @@ import json
 import os
 import shutil
 import signal
-import subprocess
-import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from cases import IMPACT, IMPLICIT, STATIC, histories, stop_after
-from support import ROOT, cli, command
+from cases import IMPACT, IMPLICIT, STATIC, histories, signal_a_long_run, stop_after
+from support import ROOT, cli
 
 import hmx_material as hmx
 from hmx_material import InputError
@@ -201,14 +199,8 @@ def test_sigterm_stops_after_the_step_and_the_run_resumes_to_the_same_result(cas
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
-def test_sigterm_ends_the_command_quietly(case, tmp_path, ranks):
-    words = command("-m", "hmx_material.cli", "run", case(IMPACT.replace('"1 us"', '"100 ms"')), ranks=ranks)
-    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
-        while not (tmp_path / "case-results/energy.csv").exists():
-            assert process.poll() is None
-            time.sleep(0.05)
-        process.terminate()
-        output = process.communicate(timeout=120)[0]
+def test_sigterm_ends_the_command_quietly(case, ranks):
+    _, output = signal_a_long_run(case, signal.SIGTERM, ranks=ranks, timeout=120)
     assert output.count("--resume goes on from there") == 1 and len(output.splitlines()) <= 2, output
 
 
